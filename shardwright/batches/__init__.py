@@ -1,0 +1,1 @@
+"""The columnar values that pass between readers, steps and writers."""

@@ -1,0 +1,104 @@
+"""A batch of tokenized documents."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+
+from shardwright.batches.ragged import Array, Ragged, gather, offsets_of
+
+SPAN_KINDS = ("loss_masking_spans", "chosen_spans", "rejected_spans")
+
+
+def file_label(name: str) -> str:
+    return f"{name}:"
+
+
+def shard_label(name: str) -> str:
+    return f"{name}/doc-"
+
+
+def no_spans(documents: int) -> Ragged:
+    return Ragged(np.zeros((0, 2), np.int64), np.zeros(documents + 1, np.int64))
+
+
+@dataclass(frozen=True)
+class Origins:
+    """Where each document came from: `labels[label[d]]` followed by `row[d]`, and its own id if it has one."""
+
+    labels: Sequence[str]  # made by `file_label` or `shard_label`
+    label: Array
+    row: Array
+    ids: Ragged | None = None  # UTF-8; empty for a document without an id of its own
+
+    def place(self, document: int) -> str:
+        return f"{self.labels[self.label[document]]}{self.row[document]}"
+
+    def id(self, document: int) -> str:
+        return (self.ids is not None and self.ids.string(document)) or self.place(document)
+
+    def take(self, documents: Array) -> Self:
+        ids = None if self.ids is None else self.ids.take(documents)
+        return type(self)(self.labels, self.label[documents], self.row[documents], ids)
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        numbers: dict[str, int] = {}
+        label = []
+        for part in parts:
+            used, inverse = np.unique(part.label, return_inverse=True)
+            renumbered = [numbers.setdefault(part.labels[n], len(numbers)) for n in used.tolist()]
+            label.append(np.array(renumbered, np.int64)[inverse])
+        ids = None
+        if any(part.ids is not None for part in parts):
+            ids = Ragged.join([part.ids or Ragged.from_strings([""] * len(part.row)) for part in parts])
+        return cls(list(numbers), np.concatenate(label), np.concatenate([part.row for part in parts]), ids)
+
+
+@dataclass(frozen=True)
+class Documents:
+    """Document d is the sequences `bounds[d]` up to `bounds[d + 1]`, whose IDs lie end to end in `tokens`."""
+
+    tokens: Array
+    lengths: Array  # of each sequence, int64
+    bounds: Array
+    origins: Origins
+    # By kind: each document's half-open (begin, end) rows, counted from its first token. A missing kind means none.
+    spans: Mapping[str, Ragged] = field(default_factory=dict)
+
+    @classmethod
+    def whole(cls, tokens: Ragged, origins: Origins, spans: Mapping[str, Ragged] | None = None) -> Self:
+        """Documents of one sequence each."""
+        return cls(tokens.values, tokens.lengths, np.arange(len(tokens) + 1), origins, spans or {})
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        kinds = [kind for kind in SPAN_KINDS if any(kind in part.spans for part in parts)]
+        return cls(
+            np.concatenate([part.tokens for part in parts]),
+            np.concatenate([part.lengths for part in parts]),
+            offsets_of(np.concatenate([np.diff(part.bounds) for part in parts])),
+            Origins.join([part.origins for part in parts]),
+            {kind: Ragged.join([part.spans.get(kind) or no_spans(len(part)) for part in parts]) for kind in kinds},
+        )
+
+    def __len__(self) -> int:
+        return len(self.bounds) - 1
+
+    @property
+    def by_document(self) -> Ragged:
+        """Each document's tokens, with its sequences joined."""
+        return Ragged(self.tokens, offsets_of(self.lengths)[self.bounds])
+
+    def take(self, documents: Array) -> Self:
+        """The documents with these numbers, in that order."""
+        first = self.bounds[documents]
+        counts = self.bounds[documents + 1] - first
+        return type(self)(
+            self.by_document.take(documents).values,
+            gather(self.lengths, first, counts),
+            offsets_of(counts),
+            self.origins.take(documents),
+            {kind: spans.take(documents) for kind, spans in self.spans.items()},
+        )

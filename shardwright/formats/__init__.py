@@ -1,0 +1,1 @@
+"""Byte layouts, each with its reader and its writer."""

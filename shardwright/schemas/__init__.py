@@ -1,0 +1,1 @@
+"""The pydantic models that are not steps."""

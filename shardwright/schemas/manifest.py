@@ -1,0 +1,72 @@
+"""`manifest.json`: what a folder holds and how it was made.
+
+Nothing here may depend on the clock, the host, the folder, the engine or how the work was cut.
+"""
+
+import json
+from typing import Any, Literal
+
+from pydantic import ConfigDict
+
+from shardwright.schemas.fields import Settings
+
+
+class Record(Settings):
+    model_config = ConfigDict(extra="ignore")
+
+
+class TokenizerRecord(Record):
+    name: str  # the hub name, or the last part of the path
+    identity: str  # a digest of what decides the IDs; datasets merge only if theirs are equal
+    vocab_size: int  # the largest ID + 1
+    bos: list[int] = []  # put before each document
+    eos: int | None = None  # put after each document
+    end_marker: int | None = None  # the tokenizer's own, appended or not; the default padding
+
+
+class FileRecord(Record):
+    path: str  # from the manifest's folder
+    size: int
+    blake3: str
+
+
+class ShardRecord(Record):
+    name: str
+    split: str
+    documents: int
+    sequences: int
+    tokens: int
+    spans: dict[str, int] = {}  # ranges, by kind
+    masked_tokens: int = 0
+    files: list[FileRecord]
+
+
+class StepRecord(Record):
+    name: str
+    type: str
+    version: int
+    settings: dict[str, Any]
+
+
+class Manifest(Record):
+    version: Literal[1] = 1
+    format: str  # megatron or fast-llm
+    dtype: str
+    documents: int
+    sequences: int
+    tokens: int
+    rows_read: int  # = documents + dropped
+    dropped: dict[str, int] = {}
+    noted: dict[str, int] = {}
+    tokenizer: TokenizerRecord | None = None
+    fingerprint: str = ""
+    settings: list[StepRecord] = []  # the steps that ran as one pass to make this, the writer last
+    inputs: dict[str, str] = {}  # the fingerprints of the datasets that it was made from, by step name
+    shards: list[ShardRecord] = []
+    files: list[FileRecord] = []  # those that belong to no one shard
+
+    def every_file(self) -> list[FileRecord]:
+        return [*(file for shard in self.shards for file in shard.files), *self.files]
+
+    def to_bytes(self) -> bytes:
+        return json.dumps(self.model_dump(mode="json"), indent=1).encode() + b"\n"

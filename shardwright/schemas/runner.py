@@ -1,0 +1,14 @@
+"""The `runner:` block of a pipeline file."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from shardwright.schemas.fields import PositiveCount, Settings
+
+
+class RunnerSettings(Settings):
+    """Where tasks run. This never changes a dataset's bytes."""
+
+    type: Literal["local"] = Field("local", description="The engine that runs the tasks.")
+    workers: PositiveCount | None = Field(None, description="Tasks that run at once. Default: the usable cores.")

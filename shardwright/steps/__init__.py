@@ -1,0 +1,30 @@
+"""The steps of a pipeline, and `RowStep`, the base of custom ones."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from shardwright.steps.row_step import RowStep
+    from shardwright.steps.source import Source
+    from shardwright.steps.tokenize import Tokenize
+    from shardwright.steps.write_shard import WriteShard
+
+# A step's file is its class's name in snake case, and its `type` the same with hyphens.
+__all__ = ["RowStep", "Source", "Tokenize", "WriteShard"]
+
+
+def _module_of(name: str) -> str:
+    return "".join(f"_{letter.lower()}" if letter.isupper() else letter for letter in name)[1:]
+
+
+_BUILT_IN = {_module_of(name).replace("_", "-"): name for name in __all__ if name != "RowStep"}
+
+
+def __getattr__(name: str) -> Any:
+    if name in __all__:
+        return getattr(import_module(f"shardwright.steps.{_module_of(name)}"), name)
+    raise AttributeError(f"module 'shardwright.steps' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

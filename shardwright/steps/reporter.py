@@ -1,0 +1,39 @@
+"""How a run tells people what it is doing."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from shardwright.schemas.manifest import Manifest
+
+
+@dataclass(frozen=True)
+class StepResult:
+    """What a run did, or would do, for one step that writes."""
+
+    name: str
+    type: str
+    status: Literal["built", "up-to-date", "would-build"]
+    reason: str
+    rows_read: int  # the source rows that this run tokenized
+    path: Path
+    manifest: Manifest | None
+
+
+class Reporter:
+    """Says nothing. Every text may hold a user's file names or data, so it is never markup."""
+
+    def started(self, name: str, type: str, reason: str) -> None:
+        """A step begins its work."""
+
+    def progress(self, activity: str, done: int, total: int | None, unit: str) -> None:
+        """How far the current step is with one of its activities. `unit` is "bytes" or a plural noun."""
+
+    def note(self, text: str) -> None:
+        """A fact worth a line."""
+
+    def warn(self, text: str) -> None:
+        """Something that may be a mistake."""
+
+    def finished(self, result: StepResult) -> None:
+        """A step that writes was built, or found up to date."""

@@ -1,0 +1,1 @@
+"""Text to token IDs, always those of Hugging Face `tokenizers`."""
