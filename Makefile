@@ -1,0 +1,51 @@
+# Every target sets up the virtual environment it needs, from python3 alone.
+#   make test ARGS="-k gzip"      ARGS goes to shardwright run, pytest or the benchmarks
+#   make bench CORPORA=/data      where the benchmark corpora are, or will be made
+
+PYTHON ?= python3
+CORPORA ?= .cache/corpora
+ARGS ?=
+
+DEV := .venv-dev
+PEERS := .venv-peers
+PROJECT := --system-certs --constraints constraints.txt --editable ".[ray,s3,slurm]" --group test
+
+.PHONY: run test test-peers test-slow lint bench wheel
+
+run: $(DEV)/.installed
+	$(DEV)/bin/shardwright run pipeline.yaml $(ARGS)
+
+test: $(DEV)/.installed
+	$(DEV)/bin/pytest -n auto tests --ignore=tests/peers --ignore=tests/slow --ignore=tests/cluster $(ARGS)
+
+test-peers: $(PEERS)/.installed
+	$(PEERS)/bin/pytest -n auto --dist loadfile tests/peers $(ARGS)
+
+test-slow: $(DEV)/.installed
+	$(DEV)/bin/pytest -n auto tests/slow $(ARGS)
+
+lint: $(DEV)/.installed
+	$(DEV)/bin/ruff check .
+	$(DEV)/bin/ruff format --check .
+	$(DEV)/bin/mypy
+	$(DEV)/bin/lint-imports
+
+bench: $(PEERS)/.installed
+	CORPORA="$(CORPORA)" $(PEERS)/bin/python -m benchmarks $(ARGS)
+
+wheel: $(DEV)/.installed
+	$(DEV)/bin/uv build --system-certs --python $(DEV) --build-constraints constraints.txt $(ARGS)
+
+# No torch here, which also proves that the package and its quick tests need none.
+$(DEV)/.installed: pyproject.toml constraints.txt
+	test -x $(DEV)/bin/pip || $(PYTHON) -m venv $(DEV)
+	$(DEV)/bin/pip install --quiet --constraint constraints.txt uv
+	$(DEV)/bin/uv pip install --quiet --python $(DEV) $(PROJECT) --group lint
+	touch $@
+
+# torch comes through pip, which follows the machine's own choice of build (CPU or CUDA); uv ignores pip's settings.
+$(PEERS)/.installed: pyproject.toml constraints.txt
+	test -x $(PEERS)/bin/pip || $(PYTHON) -m venv $(PEERS)
+	$(PEERS)/bin/pip install --quiet --constraint constraints.txt --no-deps --no-compile uv torch
+	$(PEERS)/bin/uv pip install --quiet --python $(PEERS) $(PROJECT) --group peers
+	touch $@
