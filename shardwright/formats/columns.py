@@ -1,0 +1,58 @@
+"""Arrays that grow in flat memory, for files that store one whole array after another."""
+
+import os
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+
+from shardwright.batches.ragged import Array
+
+_BLOCK = 1 << 21
+
+
+def write_array(file: IO[bytes], values: Array, dtype: str | np.dtype[np.generic]) -> None:
+    file.write(np.ascontiguousarray(values, dtype).reshape(-1).data)
+
+
+def sync_file(file: IO[bytes]) -> None:
+    file.flush()
+    os.fsync(file.fileno())
+
+
+class Column:
+    """Small columns stay in memory. Larger ones spill to a nameless file in `folder`, which a crash can't leave."""
+
+    def __init__(self, folder: Path, dtype: str) -> None:
+        from tempfile import SpooledTemporaryFile
+
+        self._file = SpooledTemporaryFile(_BLOCK, dir=folder)  # noqa: SIM115
+        self._dtype = dtype
+
+    def __del__(self) -> None:
+        self._file.close()
+
+    def append(self, values: Array) -> None:
+        write_array(self._file, values, self._dtype)
+
+    def copy_to(self, file: IO[bytes], dtype: str | None = None) -> None:
+        self._file.seek(0)
+        while block := self._file.read(_BLOCK):
+            write_array(file, np.frombuffer(block, self._dtype), dtype or self._dtype)
+
+
+class OffsetColumn(Column):
+    """Takes lengths, and stores 0 followed by their running total."""
+
+    def __init__(self, folder: Path, dtype: str = "<i8") -> None:
+        super().__init__(folder, dtype)
+        self.count = self.total = 0
+        super().append(np.zeros(1, np.int64))
+
+    def append(self, values: Array) -> None:
+        if len(values):
+            ends = np.cumsum(values, dtype=np.int64)
+            ends += self.total
+            super().append(ends)
+            self.count += len(values)
+            self.total = int(ends[-1])

@@ -1,0 +1,27 @@
+"""The `token` section: every ID, then each document's cumulative token count."""
+
+from pathlib import Path
+from typing import IO
+
+from shardwright.batches.ragged import Array
+from shardwright.formats.columns import OffsetColumn
+from shardwright.formats.fast_llm.section import Config
+
+OPENING, CLOSING = b"token begin", b"token end"
+
+
+class TokenWriter:
+    """Completes a section whose opening marker and IDs are already in the file, from `begin` on."""
+
+    def __init__(self, folder: Path, dtype: str, begin: int) -> None:
+        self._offsets = OffsetColumn(folder)
+        self._dtype, self._begin = dtype, begin
+
+    def append(self, sizes: Array) -> None:
+        self._offsets.append(sizes)
+
+    def write(self, file: IO[bytes]) -> Config:
+        self._offsets.copy_to(file)
+        file.write(CLOSING)
+        counts = {"num_documents": self._offsets.count, "num_tokens": self._offsets.total}
+        return {"type": "token", "begin": self._begin, "end": file.tell(), **counts, "data_type": self._dtype}

@@ -1,0 +1,129 @@
+"""Writes one shard: a spool whose token file is already the final data file."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from shardwright.batches.documents import SPAN_KINDS, Documents, no_spans
+from shardwright.batches.ragged import offsets_of
+from shardwright.errors import DataError
+from shardwright.formats.columns import sync_file
+from shardwright.formats.fast_llm import frame
+from shardwright.formats.fast_llm.ranges import RangeWriter
+from shardwright.formats.fast_llm.section import SectionWriter
+from shardwright.formats.fast_llm.tokens import TokenWriter
+from shardwright.formats.megatron_writer import INT32_MAX, IndexWriter, dtype_code
+from shardwright.formats.spans import covered, outside
+from shardwright.formats.spool import Appender, Mark, read_log
+from shardwright.formats.trace import TraceWriter, trace_name
+
+
+@dataclass(frozen=True)
+class Sealed:
+    documents: int
+    sequences: int  # as stored: Fast-LLM has one for each document
+    tokens: int
+    spans: dict[str, int]  # ranges, for the kinds that have any
+    masked_tokens: int
+    files: list[str]  # from the writer's folder, the data file first
+
+
+class ShardWriter(Appender):
+    def __init__(
+        self, folder: Path, name: str, format: str, dtype: str, resume: Mark | None = None, trace: bool = True
+    ) -> None:
+        suffix, header = {"megatron": (".bin", b""), "fast-llm": (frame.SUFFIX, frame.HEADER)}[format]
+        self._folder, self._name, self._trace = folder, name, trace
+        self._megatron = format == "megatron"
+        self._data_path, self._log_path = folder / f"{name}{suffix}", folder / f"{name}.log"
+        if self._megatron:
+            dtype_code(np.dtype(dtype).name, name)
+        super().__init__(self._data_path, self._log_path, dtype, resume, header)
+
+    def append(self, documents: Documents) -> None:
+        if self._megatron:
+            _check_for_megatron(documents)
+        else:
+            _check_spans(documents)
+        super().append(documents)
+
+    def seal(self, sections: Mapping[str, SectionWriter] | None = None) -> Sealed:
+        """Complete and sync the shard's files, and close the writer. A writer resumed from the last mark can redo it.
+
+        `sections` adds Fast-LLM sections that are copied from another file with the same documents.
+        """
+        if sections and self._megatron:
+            raise DataError(f"{self._name}: Megatron files can't hold {', '.join(sections)}. Set drop_sections: true.")
+        with self:
+            self.mark()
+            trace = TraceWriter(self._folder / trace_name(self._name)) if self._trace else None
+            batches = self._batches(trace)
+            sealed = self._seal_megatron(batches) if self._megatron else self._seal_fast_llm(batches, sections or {})
+            if trace:
+                trace.finish()
+                sealed.files.append(trace_name(self._name))
+            sync_file(self._data)
+        return sealed
+
+    def _batches(self, trace: TraceWriter | None) -> Iterator[Documents]:
+        for _, _, batch in read_log(self._log_path, 0, self._mark.documents):
+            if trace:
+                trace.append(batch.origins)
+            yield batch
+
+    def _seal_megatron(self, batches: Iterator[Documents]) -> Sealed:
+        path = self._folder / f"{self._name}.idx"
+        index = IndexWriter(path, self._dtype.name)
+        for batch in batches:
+            index.add_sequences((offsets_of(batch.lengths)[:-1] + index.tokens) * self._dtype.itemsize, batch.lengths)
+            index.add_documents(np.diff(batch.bounds))
+        index.finish()
+        return Sealed(index.documents, index.sequences, index.tokens, {}, 0, [self._data_path.name, path.name])
+
+    def _seal_fast_llm(self, batches: Iterator[Documents], copied: Mapping[str, SectionWriter]) -> Sealed:
+        tokens = TokenWriter(self._folder, self._dtype.name, frame.TOKENS_BEGIN)
+        ranges = {kind: RangeWriter(self._data_path) for kind in SPAN_KINDS}
+        masked = 0
+        for batch in batches:
+            sizes, none = batch.by_document.lengths, no_spans(len(batch))
+            tokens.append(sizes)
+            for kind, writer in ranges.items():
+                writer.append(batch.spans.get(kind, none))
+            if "loss_masking_spans" in batch.spans:
+                masked += covered(batch.spans["loss_masking_spans"], sizes)
+        # Fast-LLM can't open a file with an empty section.
+        ranges = {kind: writer for kind, writer in ranges.items() if writer.count}
+        written = {kind: writer.write for kind, writer in ranges.items()}
+        frame.finish_file(self._data, {"tokens": tokens.write, **written, **copied})
+        mark, counts = self._mark, {kind: writer.count for kind, writer in ranges.items()}
+        return Sealed(mark.documents, mark.documents, mark.tokens, counts, masked, [self._data_path.name])
+
+
+def _check_for_megatron(documents: Documents) -> None:
+    for kind, spans in documents.spans.items():
+        if len(spans.values):
+            raise DataError(
+                f"Document {documents.origins.id(int(np.argmax(spans.lengths > 0)))!r} has {kind}, which Megatron "
+                "files can't hold. Set format: fast-llm, or drop_spans: true to train on every token."
+            )
+    if documents.lengths.max(initial=0) > INT32_MAX:
+        document = int(np.searchsorted(documents.bounds, documents.lengths.argmax(), "right")) - 1
+        raise DataError(
+            f"Document {documents.origins.id(document)!r} has a sequence of {documents.lengths.max():,} tokens, and "
+            f"Megatron files hold at most {INT32_MAX:,} in one. Cut it with max_tokens, or set format: fast-llm."
+        )
+
+
+def _check_spans(documents: Documents) -> None:
+    for kind, spans in documents.spans.items():
+        sizes = documents.by_document.lengths
+        wrong, values = outside(spans, np.minimum(sizes, INT32_MAX))
+        if len(wrong):
+            document = int(wrong[0])
+            raise DataError(
+                f"Document {documents.origins.id(document)!r} has {sizes[document]:,} tokens and {kind} "
+                f"{tuple(values[0].tolist())}. A span must lie inside its document and end before token 2^31. "
+                "Correct the span, or set drop_spans: true."
+            )
