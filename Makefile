@@ -10,6 +10,9 @@ DEV := .venv-dev
 PEERS := .venv-peers
 PROJECT := --system-certs --constraints constraints.txt --editable ".[ray,s3,slurm]" --group test
 
+# uv compiles nothing when it installs, so without a bytecode cache every process would compile its imports again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: run test test-peers test-slow lint bench wheel
 
 run: $(DEV)/.installed

@@ -1,0 +1,115 @@
+"""The corpora and tokenizers that the suites share. Each is made when first asked for, outside any timing."""
+
+import json
+import os
+import random
+import string
+import subprocess
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import msgspec
+from huggingface_hub import hf_hub_download
+from tokenizers import Tokenizer, models, pre_tokenizers, trainers
+
+MAKE_CORPUS = Path(__file__).resolve().parents[2] / "shared" / "make-corpus"
+CORES = len(os.sched_getaffinity(0))
+HUB_TOKENIZERS = {  # name: (repository, end marker)
+    "gpt2": ("openai-community/gpt2", "<|endoftext|>"),
+    "smollm2": ("HuggingFaceTB/SmolLM2-135M-Instruct", "<|endoftext|>"),
+    "xlmr": ("FacebookAI/xlm-roberta-base", "</s>"),
+}
+
+
+@dataclass(frozen=True)
+class TokenizerFile:
+    path: Path
+    eos: str
+
+
+@dataclass(frozen=True)
+class Inputs:
+    corpora: Path
+    scratch: Path  # for what is derived from them
+    megabytes: float | None = None  # use only the start of each corpus
+
+    def corpus(self, name: str) -> Path:
+        """`prose` or `code`: JSON Lines with `id` and `text`."""
+        whole = self.corpora / f"{name}.jsonl"
+        if not whole.exists():
+            if not MAKE_CORPUS.exists():
+                raise FileNotFoundError(f"{whole} is missing. Set CORPORA to a folder that has {whole.name}.")
+            subprocess.run([sys.executable, MAKE_CORPUS, self.corpora], check=True)
+        return whole if self.megabytes is None else self.head(whole, self.megabytes)
+
+    def head(self, corpus: Path, megabytes: float) -> Path:
+        def lines() -> list[bytes]:
+            with corpus.open("rb") as file:
+                return file.readlines(int(megabytes * 1e6))
+
+        return self._derive(f"{corpus.stem}-{megabytes:g}mb.jsonl", lines)
+
+    def pieces(self, corpus: Path) -> Path:
+        """A folder with the corpus cut into one file for each core, for peers that share out whole files."""
+        folder = self.scratch / f"{corpus.stem}-pieces"
+        if not folder.exists():
+            folder.mkdir()
+            with corpus.open("rb") as file:
+                for number in range(CORES):
+                    with (folder / f"{number:04}.jsonl").open("wb") as piece:
+                        piece.writelines(file.readlines(corpus.stat().st_size // CORES + 1))
+        return folder
+
+    def tenfold(self, corpus: Path) -> Path:
+        """The corpus and nine copies with their letters swapped. Plain copies would add nothing to a word cache."""
+        return self._derive(f"{corpus.stem}-tenfold.jsonl", lambda: _with_respelled_copies(corpus, 9))
+
+    def tokenizer(self, name: str) -> TokenizerFile:
+        """A local file, so that no timed run waits for the hub."""
+        if name == "sentencepiece":
+            path = self._derive("sentencepiece.json", lambda: [_train_sentencepiece_style(self.corpus("prose"))])
+            return TokenizerFile(path, "</s>")
+        repository, eos = HUB_TOKENIZERS[name]
+        return TokenizerFile(Path(hf_hub_download(repository, "tokenizer.json")), eos)
+
+    def _derive(self, name: str, content: Callable[[], Iterable[bytes]]) -> Path:
+        path, partial = self.scratch / name, self.scratch / f"{name}.partial"
+        if not path.exists():
+            with partial.open("wb") as file:
+                file.writelines(content())
+            partial.rename(path)
+        return path
+
+
+def _with_respelled_copies(corpus: Path, copies: int) -> Iterator[bytes]:
+    with corpus.open("rb") as file:
+        yield from file
+        for copy in range(copies):
+            letters = "".join(random.Random(copy).sample(string.ascii_lowercase, 26))
+            table = bytes.maketrans(string.ascii_letters.encode(), (letters + letters.upper()).encode())
+            file.seek(0)
+            for row in map(msgspec.json.decode, file):
+                text = row["text"].encode().translate(table).decode()
+                yield msgspec.json.encode({"id": f"{copy}/{row['id']}", "text": text}) + b"\n"
+
+
+def _train_sentencepiece_style(corpus: Path) -> bytes:
+    """Mistral's kind: BPE with byte fallback over whole documents, in which spaces are written as ▁."""
+    specials, fallback = ["<unk>", "<s>", "</s>"], [f"<0x{byte:02X}>" for byte in range(256)]
+    tokenizer = Tokenizer(models.BPE(unk_token="<unk>", fuse_unk=True, byte_fallback=True))
+    tokenizer.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme="first")
+    trainer = trainers.BpeTrainer(
+        vocab_size=16_000, special_tokens=specials + fallback, limit_alphabet=2000, show_progress=False
+    )
+    with corpus.open("rb") as file:
+        texts = (json.loads(line)["text"] for line in islice(file, 0, None, 20))
+        tokenizer.train_from_iterator((line for text in texts for line in text.splitlines()), trainer)
+
+    # Such tokenizers learn from words but encode unsplit text, and their byte tokens are ordinary pieces.
+    spec = json.loads(tokenizer.to_str())
+    spec["pre_tokenizer"]["split"] = False
+    spec["added_tokens"] = [token for token in spec["added_tokens"] if token["content"] in specials]
+    return json.dumps(spec).encode()

@@ -1,0 +1,1 @@
+"""One module for each suite. Its `CASES` list is all that the harness needs."""
