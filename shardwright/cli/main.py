@@ -1,0 +1,109 @@
+"""The `shardwright` command. Nothing heavy is imported until a command runs."""
+
+import gc
+import os
+import signal
+from contextlib import suppress
+from importlib import import_module
+from types import FrameType
+from typing import Any, NoReturn
+
+import click
+
+from shardwright import __version__
+from shardwright.cli.text import escaped, say
+from shardwright.errors import ConfigError, Error
+
+# Each command is the function `command` of its module in this package.
+_COMMANDS = {
+    "run": "run",
+    "plan": "plan",
+}
+
+
+def _debug_option() -> click.Option:
+    def remember(context: click.Context, _: click.Parameter, given: bool) -> None:
+        if given:
+            context.meta["debug"] = True
+
+    return click.Option(
+        ["--debug"], is_flag=True, expose_value=False, callback=remember, help="Show a traceback with an error."
+    )
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.commands:
+            # All of them for an unknown name, so that click can suggest the closest.
+            for name in {cmd_name} & _COMMANDS.keys() or _COMMANDS.keys() - self.commands.keys():
+                command: click.Command = import_module(f"shardwright.cli.{_COMMANDS[name]}").command
+                command.params.append(_debug_option())
+                self.add_command(command, name)
+        return self.commands.get(cmd_name)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (click.ClickException, click.exceptions.Exit):
+            raise
+        except (Exception, KeyboardInterrupt) as error:
+            ctx.exit(_report(error, ctx.meta.get("debug", False)))
+
+
+@click.group(cls=_Commands, params=[_debug_option()], context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, message="shardwright %(version)s")
+def cli() -> None:
+    """Build, check, reshape and convert the token corpora that language models train on.
+
+    \b
+    Example:
+      shardwright run pipeline.yaml
+    """
+
+
+def _report(error: BaseException, debug: bool) -> int:
+    """Tell of an error, and return the exit status for it."""
+    if debug:
+        import traceback
+
+        say(escaped("".join(traceback.format_exception(error)).rstrip(), keep_lines=True))
+    if isinstance(error, KeyboardInterrupt):
+        say("interrupted")
+        return 130
+    if isinstance(error, Error):
+        text = str(error)
+    elif isinstance(error, OSError):
+        text = f"{error.filename}: {error.strerror}." if error.filename and error.strerror else str(error)
+    else:
+        text = f"unexpected {type(error).__name__}: {error}" + ("" if debug else "\nAdd --debug for a traceback.")
+    say(f"error: {escaped(text, keep_lines=True)}".replace("\n", "\n       "))
+    return 2 if isinstance(error, ConfigError) else 1
+
+
+def _interrupt_on_sigterm() -> None:
+    parent = os.getpid()
+
+    def interrupt(number: int, _: FrameType | None) -> None:
+        if os.getpid() == parent:
+            raise KeyboardInterrupt
+        signal.signal(number, signal.SIG_DFL)  # a forked worker inherits this handler, and should simply end
+        signal.raise_signal(number)
+
+    signal.signal(signal.SIGTERM, interrupt)
+
+
+def main() -> NoReturn:
+    # NumPy's BLAS would start a thread for each core, which costs time and makes forking unsafe. We never call it.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Imports make many objects and little garbage.
+    gc.set_threshold(100_000)
+    _interrupt_on_sigterm()
+    try:
+        cli.main(prog_name="shardwright")
+    finally:
+        with suppress(ValueError):
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        gc.freeze()  # spares the interpreter's teardown its passes over every object

@@ -1,0 +1,35 @@
+"""What the commands that take a pipeline file share."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+if TYPE_CHECKING:
+    from shardwright.runners.pipeline import Pipeline
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+_PIPELINE_OPTIONS = (
+    click.argument("file", default="pipeline.yaml"),
+    click.option("--set", "assignments", metavar="KEY=VALUE", multiple=True, help="Override a variable. Repeatable."),
+    click.option("--output", metavar="DIR", help="Use this folder instead of the file's `output`."),
+    click.option("--until", metavar="STEP", help="Stop after this step."),
+    click.option("--force", metavar="STEP", multiple=True, help="Rebuild this step even if up to date. Repeatable."),
+    click.option("--json", "as_json", is_flag=True, help="Print the result as JSON."),
+)
+
+
+def pipeline_options(command: Command) -> Command:
+    for option in reversed(_PIPELINE_OPTIONS):
+        command = option(command)
+    return command
+
+
+def load_pipeline(file: str, assignments: tuple[str, ...], output: str | None) -> "Pipeline":
+    from shardwright.runners.pipeline import Pipeline
+    from shardwright.runners.variables import parse_assignment
+
+    if output == "":  # most likely an unset shell variable
+        raise click.BadParameter("it is empty. Name a folder.", param_hint="--output")
+    return Pipeline.load(file, vars=dict(map(parse_assignment, assignments)), output=output)

@@ -1,0 +1,36 @@
+"""`shardwright run`."""
+
+import click
+
+from shardwright.cli.options import load_pipeline, pipeline_options
+
+
+@click.command()
+@pipeline_options
+@click.option("--workers", metavar="N", type=click.IntRange(min=1), help="Tasks at once. Default: the usable cores.")
+@click.option("--runner", metavar="TYPE", help="Use this runner instead of the file's.")
+def command(
+    file: str,
+    assignments: tuple[str, ...],
+    output: str | None,
+    until: str | None,
+    force: tuple[str, ...],
+    as_json: bool,
+    workers: int | None,
+    runner: str | None,
+) -> None:
+    """Build what is missing or out of date.
+
+    FILE is the pipeline file, by default pipeline.yaml.
+
+    \b
+    Example:
+      shardwright run pipeline.yaml --set length=4096 --workers 8
+    """
+    from shardwright.cli.progress import reporting
+    from shardwright.cli.results import show_results
+
+    pipeline = load_pipeline(file, assignments, output)
+    with reporting() as reporter:
+        results = pipeline.run(workers=workers, runner=runner, until=until, force=force, reporter=reporter)
+    show_results(results, as_json)
