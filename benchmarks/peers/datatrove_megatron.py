@@ -7,7 +7,7 @@ from datatrove.executor import LocalPipelineExecutor
 from datatrove.pipeline.readers import JsonlReader
 from datatrove.pipeline.tokens import MegatronDocumentTokenizer
 
-BATCH_SIZE = 100  # documents; the default of 10,000 is slower on these corpora, and takes gigabytes
+BATCH_SIZE = 1000  # documents; as fast as the default of 10,000, in less memory
 
 
 def main(folder: str, tokenizer: str, eos: str, cores: str) -> None:
