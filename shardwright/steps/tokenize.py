@@ -1,0 +1,139 @@
+"""`tokenize`: rows to documents."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from os import PathLike, fspath
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, StrictBool
+
+from shardwright.batches.documents import Documents
+from shardwright.batches.rows import Rows, Tally
+from shardwright.errors import SettingError
+from shardwright.schemas.fields import PositiveLength
+from shardwright.schemas.manifest import TokenizerRecord
+from shardwright.steps.base import Kind, Scope, Stage, StreamStep, Traits
+from shardwright.steps.reporter import Reporter
+from shardwright.tokenization.definition import load
+from shardwright.tokenization.encoder import Encoder
+from shardwright.tokenization.files import MAIN_FILE, find_tokenizer
+from shardwright.tokenization.kinds import kind_of
+from shardwright.tokenization.limit import Limit
+from shardwright.tokenization.markers import Markers, find_markers
+from shardwright.tokenization.text_rows import QUOTED, TextRows
+
+_OTHER_ROLES = {"loss_masking_spans", "prompt", "completion", "chosen", "rejected", "messages"}
+
+_PathOrName = Annotated[str, BeforeValidator(lambda value: fspath(value) if isinstance(value, PathLike) else value)]
+
+
+class Tokenize(StreamStep):
+    """Turn text into token IDs: exactly those that Hugging Face `tokenizers` gives."""
+
+    step_type = "tokenize"
+    step_gives = Kind.DOCUMENTS
+
+    tokenizer: _PathOrName = Field(min_length=1, description="A hub name, a tokenizer.json or the folder of one.")
+    revision: str | None = Field(None, description="The branch, tag or commit of a hub tokenizer.")
+    bos: StrictBool | str = Field(
+        "auto",
+        description="What begins a document: `auto` (what the tokenizer's post-processor adds, if anything), "
+        "true (the tokenizer's own marker), false, or a token.",
+    )
+    eos: StrictBool | str = Field(
+        True, description="What ends a document: true (the tokenizer's own marker), false, or a token."
+    )
+    special_tokens: Literal["text", "parse"] | list[str] = Field(
+        "text", description="What a special token in the text becomes: `text`, `parse` (its ID), or a list to parse."
+    )
+    max_tokens: PositiveLength | None = Field(None, description="The most tokens in a document, markers included.")
+    overlong: Literal["fail", "drop", "truncate"] = Field(
+        "fail", description="What to do with a document over `max_tokens`. Truncating keeps the end marker."
+    )
+    engine: Literal["auto", "reference"] = Field(
+        "auto", description="`auto` uses gigatoken wherever it gives the reference's IDs. This never changes an ID."
+    )
+
+    def make_stage(self, scope: Scope, given: Traits) -> Stage:
+        _check_roles(given.roles)
+        files = find_tokenizer(self.tokenizer, self.revision, scope.base)
+        definition, parse, reference = load(files, self.special_tokens)
+        markers = find_markers(files, reference, self.bos, self.eos)
+        limit = self._limit(markers)
+        record = TokenizerRecord(
+            name=files.name,
+            identity=definition.identity,
+            vocab_size=definition.vocab_size,
+            bos=markers.bos,
+            eos=markers.eos,
+            end_marker=markers.end_marker,
+        )
+        settings = {
+            "tokenizer": record.identity,
+            "bos": markers.bos,
+            "eos": markers.eos,
+            "special_tokens": "text" if not parse else "parse" if parse == definition.specials else sorted(parse),
+            "max_tokens": limit.max_tokens,
+            "overlong": limit.overlong,
+        }
+        traits = replace(given, tokenizer=record, attachments={**given.attachments, MAIN_FILE: files.text})
+        return _Tokenizing(
+            settings, traits, TextRows(Encoder(definition, parse, reference), markers, limit), self.engine
+        )
+
+    def _limit(self, markers: Markers) -> Limit:
+        if self.max_tokens is None and self.overlong != "fail":
+            raise SettingError("overlong", f"`{self.overlong}` needs `max_tokens`, to say what is too long.")
+        if self.max_tokens is not None and self.max_tokens <= len(markers):
+            raise SettingError("max_tokens", f"this leaves no room for text, as the markers take {len(markers)}.")
+        return Limit(self.max_tokens, self.overlong)
+
+
+def _check_roles(roles: frozenset[str]) -> None:
+    if other := sorted(roles & _OTHER_ROLES):
+        raise SettingError("input", f"tokenize takes rows of plain `text`, and these have `{other[0]}`.")
+    if "text" not in roles:
+        raise SettingError("input", "these rows have no `text`. Name its field in the source's `columns`.")
+
+
+@dataclass
+class _Tokenizing(Stage):
+    settings: dict[str, Any]
+    traits: Traits
+    convert: TextRows
+    engine: str
+
+    def __call__(self, rows: Rows, tally: Tally) -> Documents:
+        return self.convert(rows, tally)
+
+    def start(self, reporter: Reporter) -> None:
+        encoder, markers = self.convert.encoder, self.convert.markers
+        reason = "`engine` is reference" if self.engine == "reference" else encoder.choose_fast()
+        if reason is None:
+            reporter.note(f"Engine: gigatoken, which gives the reference's IDs for {kind_of(encoder.definition)}.")
+        else:
+            reporter.note(f"Engine: the reference (tokenizers), because {reason}.")
+            self.traits = replace(self.traits, slow=True)
+        begin = f"begins with {self._spell(markers.bos)} and " if markers.bos else ""
+        reporter.note(f"Each document {begin}ends with {self._spell(markers.after) or 'no marker'}.")
+        if encoder.definition.had_dropout:
+            reporter.warn("The tokenizer's BPE dropout is turned off, because it would give other IDs in every run.")
+
+    def conclude(self, dropped: Mapping[str, int], noted: Mapping[str, int], reporter: Reporter) -> None:
+        if not (count := noted.get(QUOTED)):
+            return
+        encoder = self.convert.encoder
+        quotable = [token for token in encoder.definition.added if token.special and token.content not in encoder.parse]
+        encoded = encoder.reference.encode([token.content for token in quotable])
+        pieces = [token.id for token, ids in zip(quotable, encoded, strict=True) if token.id in ids]
+        warning = (
+            f"{count:,} {'document quotes' if count == 1 else 'documents quote'} a special token, which was encoded "
+            "as ordinary text. Set `special_tokens: parse`, or list the tokens, if they are meant as control tokens."
+        )
+        if pieces:
+            warning += f" This tokenizer gives {self._spell(pieces[:4])} for ordinary text too."
+        reporter.warn(warning)
+
+    def _spell(self, ids: list[int]) -> str:
+        backend = self.convert.encoder.reference.backend
+        return ", ".join(f"{backend.id_to_token(id)!r} (ID {id})" for id in ids)

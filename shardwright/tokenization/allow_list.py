@@ -1,0 +1,100 @@
+"""Whether gigatoken can take a tokenizer, and the copy of its file that gigatoken is given.
+
+gigatoken loads many files for which it then gives wrong IDs, so whatever is not known to agree is refused. In the
+copy, a token that it might get wrong has a *flag ID*, above the real vocabulary: a text that gives one is encoded
+again by the reference.
+"""
+
+import re
+import string
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import msgspec
+
+from shardwright.tokenization.definition import SPACE_MARK, AddedToken, Definition
+from shardwright.tokenization.kinds import BYTE_LEVEL, NFC, Kind, kind_of
+
+SWEPT_VERSIONS = ((0, 22, 1), (0, 24))  # of `tokenizers`: the guard's table holds from the first, up to the second
+
+_HARMLESS_OPTIONS = {"unk_token", "fuse_unk", "byte_fallback", "ignore_merges"}
+
+
+def refusal(definition: Definition) -> str | None:
+    """Why the tokenizer needs the reference, if it does."""
+    from tokenizers import __version__
+
+    kind, options = kind_of(definition), definition.options
+    if definition.model != "BPE":
+        return f"the fast engine has no {definition.model} model"
+    if unknown := sorted(options.keys() - _HARMLESS_OPTIONS):
+        return f"the fast engine ignores the model's {unknown[0]}"
+    if kind is None:
+        steps = " + ".join(part["type"] for part in definition.normalizers + definition.pre_tokenizers) or "none"
+        return f"the fast engine is not known to agree on this way of splitting text ({steps})"
+    if definition.vocabulary.repeats:
+        return "the model lists a merge or an ID twice"
+    if kind is Kind.BYTE_FALLBACK and options.get("ignore_merges"):
+        return "the fast engine ignores ignore_merges beside byte fallback"
+    for token in definition.added:
+        if token.normalized and _normalizing_can_make(token.content, definition):
+            return f"the added token {token.content!r} is matched after normalizing"
+    if not SWEPT_VERSIONS[0] <= tuple(map(int, re.findall(r"\d+", __version__)[:3])) < SWEPT_VERSIONS[1]:
+        return f"the fast engine has not been compared with tokenizers {__version__}"
+    return None
+
+
+def flagged_tokens(definition: Definition, parse: frozenset[str]) -> set[str]:
+    """The added tokens that only the reference may handle. Any text that quotes a special token gives one of them."""
+    quotable = definition.specials - parse
+    hides_quotable = _overlaps(quotable)
+    hides_plain = _overlaps(token.content for token in definition.added if not token.normalized)
+
+    def is_flagged(token: AddedToken) -> bool:
+        if token.single_word or token.lstrip or token.rstrip or hides_quotable(token.content):
+            return True
+        if not token.normalized:
+            return False
+        # The reference looks for these last and in normalized text, gigatoken for all tokens at once.
+        return hides_plain(token.content) or bool(definition.normalizers and token.content.strip(" "))
+
+    return {token.content for token in definition.added if is_flagged(token)}
+
+
+def fast_copy(definition: Definition, parse: frozenset[str]) -> bytes:
+    """The tokenizer.json for gigatoken. Its flag IDs start at the vocabulary's size."""
+    file: dict[str, Any] = msgspec.json.decode(definition.text, type=dict[str, msgspec.Raw])
+    flag_ids = iter(range(definition.vocab_size, 2**32))
+    flagged, kind = flagged_tokens(definition, parse), kind_of(definition)
+    added = {token.content: next(flag_ids) if token.content in flagged else token.id for token in definition.added}
+    missing = "" if kind is Kind.BYTE_FALLBACK else definition.vocabulary.missing_bytes
+    if missing or kind is Kind.DIGITS:
+        model: dict[str, Any] = msgspec.json.decode(file["model"], type=dict[str, msgspec.Raw])
+        # The reference drops a byte that has no token before it merges, which joins the byte's neighbours.
+        vocab = msgspec.json.decode(model["vocab"]) | {byte: next(flag_ids) for byte in missing}
+        file["model"] = model | {"vocab": vocab}
+        if kind is Kind.DIGITS:  # an added token splits the text just as Digits does
+            added = {digit: vocab[digit] for digit in string.digits} | added
+            file["pre_tokenizer"] = BYTE_LEVEL | {"add_prefix_space": False, "trim_offsets": True}
+    plain = dict.fromkeys(["special", "normalized", "single_word", "lstrip", "rstrip"], False)
+    file["added_tokens"] = [{"id": id, "content": content} | plain for content, id in added.items()]
+    return msgspec.json.encode(file | dict.fromkeys(["post_processor", "truncation", "padding"]))
+
+
+def _normalizing_can_make(content: str, definition: Definition) -> bool:
+    """Whether the reference could find the token in a text that doesn't hold it."""
+    if definition.normalizers == [NFC]:
+        return not content.isascii() or any(made in content for made in "K;`")  # from U+212A, U+037E and U+1FEF
+    return bool(definition.normalizers) and (" " in content or SPACE_MARK in content)
+
+
+def _overlaps(tokens: Iterable[str]) -> Callable[[str], bool]:
+    """A test of whether one of `tokens` can begin inside a given string."""
+    whole = set(tokens)
+    prefixes = {token[:stop] for token in whole for stop in range(1, len(token) + 1)}
+
+    def test(text: str) -> bool:
+        tails = (text[start:] for start in range(len(text)) if text[start] in prefixes)
+        return any(tail in prefixes or any(tail[:stop] in whole for stop in range(len(tail))) for tail in tails)
+
+    return test

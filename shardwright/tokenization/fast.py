@@ -1,0 +1,69 @@
+"""gigatoken behind its guard, with a bound on its memory."""
+
+import mmap
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from shardwright.batches.ragged import Array
+from shardwright.tokenization.allow_list import fast_copy
+from shardwright.tokenization.definition import Definition
+from shardwright.tokenization.guard import Guard
+from shardwright.tokenization.kinds import NFC, Kind, kind_of
+
+_MB = 1 << 20
+_CEILING = 280 * _MB  # of the process; the cache doubles as it grows, so the peak is higher
+_LEAST_ROOM = 96 * _MB  # for the cache, in a process that is large for other reasons
+_CHECK_EVERY = 1 * _MB  # characters
+_BLIND_LIMIT = 64 * _MB  # characters between reloads, where the process's size can't be read
+
+
+class FastEngine:
+    """Its IDs for a text are the reference's, unless one of them is `flag` or above."""
+
+    def __init__(self, definition: Definition, parse: frozenset[str]) -> None:
+        kind = kind_of(definition)
+        self.flag = definition.vocab_size
+        self._file = fast_copy(definition, parse)
+        self._guard = None if kind is Kind.BYTE_FALLBACK else Guard(NFC in definition.normalizers, kind is Kind.DIGITS)
+        self._unchecked = self._ceiling = 0
+        self._load()
+
+    def encode(self, texts: Sequence[str]) -> list[Array]:
+        self._bound_cache()
+        self._unchecked += sum(map(len, texts))
+        # One call a text, because the batch calls import awkward, which takes longer than a small build.
+        arrays: list[Array] = list(map(self._backend.encode, texts))
+        for position in self._guard.risky(texts) if self._guard else ():
+            arrays[position] = np.array([self.flag], np.uint32)
+        return arrays
+
+    def is_flagged(self, ids: Array) -> bool:
+        return bool(ids.max(initial=0) >= self.flag)
+
+    def _load(self) -> None:
+        from gigatoken import Tokenizer
+
+        self._backend: Any = None  # free the old cache first
+        self._backend = Tokenizer.from_json(self._file).backend
+        self._unchecked = 0
+        self._ceiling = max(_CEILING, (_resident_bytes() or 0) + _LEAST_ROOM)
+
+    def _bound_cache(self) -> None:
+        """gigatoken remembers every word that it has seen, and forgets only by being loaded again."""
+        if self._unchecked < _CHECK_EVERY:
+            return
+        resident = _resident_bytes()
+        if resident is not None and resident <= self._ceiling:
+            self._unchecked = 0
+        elif resident is not None or self._unchecked > _BLIND_LIMIT:
+            self._load()
+
+
+def _resident_bytes() -> int | None:
+    try:
+        with open("/proc/self/statm", "rb") as file:
+            return int(file.read().split()[1]) * mmap.PAGESIZE
+    except OSError:
+        return None

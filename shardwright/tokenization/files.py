@@ -1,0 +1,105 @@
+"""Finding a tokenizer's files, on disk or on the Hugging Face Hub."""
+
+import os
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from shardwright.errors import SettingError
+
+MAIN_FILE = "tokenizer.json"
+_HUB_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
+_CONVERT = "transformers writes one with AutoTokenizer.from_pretrained(...).save_pretrained(folder)."
+
+
+@dataclass(frozen=True)
+class TokenizerFiles:
+    name: str  # the hub name, or the last part of the path
+    text: bytes  # of tokenizer.json
+    beside: Callable[[str], bytes | None]  # another of its files, if there is one of that name
+
+
+def find_tokenizer(given: str, revision: str | None, base: Path) -> TokenizerFiles:
+    """A path that exists wins over a hub name. The hub is asked only for what its cache doesn't know."""
+    path = base / os.path.expanduser(given)
+    if os.path.exists(path):
+        if revision is not None:
+            raise SettingError("revision", f"only a hub tokenizer has revisions, and {given!r} is a local path.")
+        return _on_disk(path)
+    if given.endswith(".json") or not _HUB_NAME.fullmatch(given):
+        raise SettingError("tokenizer", f"{path} does not exist. Give a {MAIN_FILE}, its folder or a hub name.")
+    return _on_hub(given, revision or "main", path)
+
+
+def _read(folder: Path, name: str) -> bytes | None:
+    try:
+        return (folder / name).read_bytes()
+    except FileNotFoundError:
+        return None
+    except OSError as error:
+        raise SettingError("tokenizer", f"{folder / name} can't be read: {error.strerror}.") from error
+
+
+def _on_disk(path: Path) -> TokenizerFiles:
+    file = path / MAIN_FILE if path.is_dir() else path
+    text = _read(file.parent, file.name)
+    if text is None:
+        raise SettingError("tokenizer", f"{path} holds no {MAIN_FILE}. {_CONVERT}")
+    return TokenizerFiles(os.path.basename(os.path.abspath(path)), text, partial(_read, file.parent))
+
+
+def _on_hub(name: str, revision: str, local: Path) -> TokenizerFiles:
+    cache = _hub_cache() / f"models--{name.replace('/', '--')}"
+    commit = (_read(cache / "refs", revision) or revision.encode()).decode().strip()
+    file: Path | None = cache / "snapshots" / commit / MAIN_FILE
+    if file is None or not file.is_file():
+        file = _download(name, revision, MAIN_FILE)
+    if file is None:
+        raise SettingError(
+            "tokenizer",
+            f"{local} does not exist, and the hub has no {MAIN_FILE} for {name!r} at revision {revision!r}. "
+            f"Check the name. If the model has no such file, {_CONVERT}",
+        )
+    return TokenizerFiles(name, file.read_bytes(), partial(_hub_file, name, file.parent))
+
+
+def _hub_file(name: str, snapshot: Path, file: str) -> bytes | None:
+    """A file of the same commit as tokenizer.json, so that a repository that has moved on can't mix two versions."""
+    absent = snapshot.parent.parent / ".no_exist" / snapshot.name / file
+    if (snapshot / file).is_file() or absent.exists():
+        return _read(snapshot, file)
+    if downloaded := _download(name, snapshot.name, file):
+        return downloaded.read_bytes()
+    with suppress(OSError):  # huggingface_hub leaves this mark itself, but not behind every mirror
+        absent.parent.mkdir(parents=True, exist_ok=True)
+        absent.touch()
+    return None
+
+
+def _hub_cache() -> Path:
+    """Where huggingface_hub keeps its files. Importing it to ask would take longer than loading the tokenizer."""
+    env = os.environ.get
+    home = env("HF_HOME") or os.path.join(env("XDG_CACHE_HOME") or "~/.cache", "huggingface")
+    cache = env("HF_HUB_CACHE") or env("HUGGINGFACE_HUB_CACHE") or os.path.join(home, "hub")
+    return Path(os.path.expandvars(os.path.expanduser(cache)))
+
+
+def _download(name: str, revision: str, file: str) -> Path | None:
+    """None only if the hub says that there is no such file: guessing so could change the end marker."""
+    from huggingface_hub import hf_hub_download
+
+    try:
+        return Path(hf_hub_download(name, file, revision=revision, cache_dir=_hub_cache()))
+    except Exception as error:  # its HTTP library, and so its errors, differ between versions
+        cause = error.__cause__ or error
+        if 404 in (getattr(getattr(e, "response", None), "status_code", None) for e in (error, cause)):
+            return None
+        reason = str(cause).strip().partition("\n")[0]
+        raise SettingError(
+            "tokenizer",
+            f"{file} of {name!r} is not cached and can't be fetched from the hub ({reason}). Check the name and "
+            "the connection, set HF_TOKEN for a gated model, or give the path of a local copy.",
+        ) from error

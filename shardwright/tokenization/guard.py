@@ -1,0 +1,52 @@
+"""The characters on which the two engines' Unicode tables differ."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from shardwright.batches.ragged import Array, offsets_of
+
+# tests/slow/test_code_point_sweep.py checks these against the installed engines.
+_CLASSED_DIFFERENTLY = (
+    "295 88F C5C CDC 1ACF-1AEB A7CE-A7D4 A7F1 10940-1CFFF 1E000-1EFFF 2B73A-2B73F 2CEA2-2CEAD 323B0-33479"
+)
+_COMPOSED_DIFFERENTLY = "7FD 897-89F 8CA-8D3 9FE C3C D3B-D3C EBA 1715 1ABF-1ACE 1DF6-1DFA A82C"
+
+_SAFE, _RISKY, _UNASKED = range(3)
+
+
+class Guard:
+    """Finds the texts that a byte-level tokenizer must not give to the fast engine.
+
+    With `numerals`, these include any with a numeral beyond ASCII. Which characters those are depends on how the
+    reference was built, and asking it about all of them takes a second, so it is asked about each when first seen.
+    """
+
+    def __init__(self, nfc: bool, numerals: bool) -> None:
+        self._table = np.full(0x110000, _UNASKED if numerals else _SAFE, np.uint8)
+        for span in f"{_CLASSED_DIFFERENTLY} {_COMPOSED_DIFFERENTLY if nfc else ''}".split():
+            first, _, last = span.partition("-")
+            self._table[int(first, 16) : int(last or first, 16) + 1] = _RISKY
+
+    def risky(self, texts: Sequence[str]) -> list[int]:
+        """The positions of those texts."""
+        positions = [position for position, text in enumerate(texts) if not text.isascii()]
+        if not positions:
+            return []
+        chosen = [texts[position] for position in positions]
+        codes = np.frombuffer(b"".join([text.encode("utf-32-le") for text in chosen]), "<u4")
+        places = np.flatnonzero(codes > 0x7F)
+        codes = codes[places]
+        if not self._table[codes].any():
+            return []
+        self._ask(codes[self._table[codes] == _UNASKED])
+        ends = offsets_of(np.fromiter(map(len, chosen), np.int64, len(chosen)))[1:]
+        hits = np.searchsorted(ends, places[self._table[codes] == _RISKY], "right")
+        return [positions[hit] for hit in sorted(set(hits.tolist()))]
+
+    def _ask(self, codes: Array) -> None:
+        from tokenizers.pre_tokenizers import Digits
+
+        split = Digits(individual_digits=True).pre_tokenize_str
+        for code in set(codes.tolist()):
+            self._table[code] = _RISKY if len(split(f"a{chr(code)}")) > 1 else _SAFE

@@ -1,0 +1,62 @@
+"""The kinds of tokenizer whose splitting we know well enough to take a short cut."""
+
+from enum import StrEnum
+
+from shardwright.tokenization.definition import SPACE_MARK, Component, Definition
+
+
+class Kind(StrEnum):
+    BYTE_LEVEL = "byte-level BPE"
+    DIGITS = "byte-level BPE with single digits"
+    BYTE_FALLBACK = "SentencePiece-style BPE"
+
+
+_CONTRACTION = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)"
+_LEAD = r"[^\r\n\p{L}\p{N}]?"
+_UPPER, _LOWER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
+_WORDS = [_CONTRACTION, _LEAD + r"\p{L}+"]
+_CASED_WORDS = [f"{_LEAD}{_UPPER}*{_LOWER}+", f"{_LEAD}{_UPPER}+{_LOWER}*"]
+
+
+def _regex(words: list[str], digits: str, after_symbols: str) -> str:
+    return "|".join([*words, digits, rf" ?[^\s\p{{L}}\p{{N}}]+{after_symbols}", r"\s*[\r\n]+|\s+(?!\S)|\s+"])
+
+
+REGEXES = {
+    "llama3": _regex(_WORDS, r"\p{N}{1,3}", r"[\r\n]*"),
+    "qwen2": _regex(_WORDS, r"\p{N}", r"[\r\n]*"),
+    "o200k": _regex([f"{word}{_CONTRACTION}?" for word in _CASED_WORDS], r"\p{N}{1,3}", r"[\r\n/]*"),
+    "tekken": _regex(_CASED_WORDS, r"\p{N}", r"[\r\n/]*"),
+}
+
+NFC: Component = {"type": "NFC"}
+PREPEND: Component = {"type": "Prepend", "prepend": SPACE_MARK}
+BYTE_LEVEL: Component = {"type": "ByteLevel", "use_regex": True}
+PREFIXED_BYTE_LEVEL: Component = BYTE_LEVEL | {"add_prefix_space": True}
+_DIGITS: Component = {"type": "Digits", "individual_digits": True}
+_REPLACE: Component = {"type": "Replace", "pattern": {"String": " "}, "content": SPACE_MARK}
+_SPACE_SPLIT: Component = {"type": "Split", "pattern": {"String": " "}, "behavior": "MergedWithPrevious"}
+
+_BYTE_LEVEL_SPLITS: list[list[Component]] = [
+    [BYTE_LEVEL],
+    [PREFIXED_BYTE_LEVEL],
+    *(
+        [{"type": "Split", "pattern": {"Regex": regex}, "behavior": "Isolated"}, {"type": "ByteLevel"}]
+        for regex in REGEXES.values()
+    ),
+]
+
+
+def kind_of(definition: Definition) -> Kind | None:
+    """Components must match setting for setting, so a setting that we have never seen makes the kind unknown."""
+    normalizers, splits = definition.normalizers, definition.pre_tokenizers
+    if definition.model != "BPE":
+        return None
+    if not definition.options.get("byte_fallback"):
+        if not normalizers and splits == [_DIGITS, BYTE_LEVEL]:
+            return Kind.DIGITS
+        return Kind.BYTE_LEVEL if normalizers in ([], [NFC]) and splits in _BYTE_LEVEL_SPLITS else None
+    llama = normalizers == [PREPEND, _REPLACE] and not splits
+    gemma = normalizers == [_REPLACE] and splits == [_SPACE_SPLIT]
+    mistral = not normalizers and [(s["type"], s.get("replacement")) for s in splits] == [("Metaspace", SPACE_MARK)]
+    return Kind.BYTE_FALLBACK if (llama or gemma or mistral) and definition.vocabulary.has_fallback_bytes else None

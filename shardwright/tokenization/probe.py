@@ -1,0 +1,25 @@
+"""Texts on which tokenizers tend to disagree, to compare the engines on before a run."""
+
+from itertools import product
+
+from shardwright.tokenization.definition import Definition
+
+_SPACES = ["", " ", "  ", "   ", "\t", "\n", "\n\n", "\r\n", " \n ", "\u00a0", "\u3000", "\x1c", "\x85", "\u2028"]
+_WORDS = [
+    *["the", "The", "HTTPServer", "camelCase", "it's", "WE'LL", "I'Ve", "'ſ", "don’t", "''s", "x_1"],
+    *["7", "1900", "1234567", "3.14", "1,000", "a1", "²", "٣٤", "Ⅻ"],
+    *["!", "?!...", "://", "/\n/", "{}", "<", "</", "\\n", "\x00", "\x04", "\x7f", "▁", "▁▁a", "<0x41>", "Ġ"],
+    *["é", "e\u0301", "a\u0323\u0307", "\u0301", "\u212b", "ﬁ", "ß", "İ", "ǅ", "\u200b", "\ufeff", "\ufffd"],
+    *["Привет", "λόγος", "مرحبا", "नमस्ते", "สวัสดี", "你好。", "한국어", "\u1112\u1161\u11ab", "🙂", "👩\u200d🔬"],
+]
+_MOST_ADDED_TOKENS = 48
+
+
+def probe_texts(definition: Definition) -> list[str]:
+    """Short, so that a flagged character takes little else with it to the reference."""
+    texts = [*_SPACES, *_WORDS, "a" * 300, "1" * 100, " " * 100, "\n" * 100, "=" * 100]
+    texts += [word + word.join(_SPACES) + word for word in _WORDS]
+    texts += [word + word.join(_WORDS[start::9]) for start, word in enumerate(_WORDS[:9])]
+    texts += [f"a{left}{right}1" for left, right in product(_SPACES[1:9], repeat=2)]
+    added = definition.added[:: len(definition.added) // _MOST_ADDED_TOKENS + 1]
+    return texts + ["{0}a{0}b {0} c  {0}{0}\n{0}\u0338 {0}".format(token.content) for token in added]

@@ -1,0 +1,79 @@
+"""Hugging Face `tokenizers`, whose IDs are right by definition."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from shardwright.batches.ragged import Array, groups
+
+_CHARACTERS_A_CALL = 1 << 16  # it needs over 100 bytes for each character that it holds
+_PARALLELISM = "TOKENIZERS_PARALLELISM"
+
+
+class Unencodable(ValueError):
+    """A text that the tokenizer refuses."""
+
+
+class Reference:
+    """Encodes without truncation, padding, dropout or markers. Special tokens stay text, but for those in `parse`."""
+
+    def __init__(self, text: bytes, parse: frozenset[str]) -> None:
+        from tokenizers import Tokenizer
+
+        self.backend: Any = Tokenizer.from_buffer(_made_ordinary(text, parse) if parse else text)
+        self.backend.no_truncation()
+        self.backend.no_padding()
+        self.backend.encode_special_tokens = True
+        if is_random(getattr(self.backend.model, "dropout", None)):
+            self.backend.model.dropout = None
+
+    def encode(self, texts: Sequence[str]) -> list[Array]:
+        arrays: list[Array] = []
+        with _on_one_thread():
+            for first, stop in groups(np.fromiter(map(len, texts), np.int64, len(texts)), _CHARACTERS_A_CALL):
+                try:
+                    encodings = self.backend.encode_batch_fast(texts[first:stop], add_special_tokens=False)
+                except Exception as error:  # the library raises no narrower kind
+                    raise Unencodable(str(error)) from error
+                arrays += [np.fromiter(encoding.ids, np.uint32, len(encoding)) for encoding in encodings]
+        return arrays
+
+    def template(self) -> tuple[list[int], list[int]]:
+        """What the post-processor would put before a text, and after it."""
+        stand_in = 2**32 - 1
+        encoding = self.backend.encode("", add_special_tokens=False)
+        with _on_one_thread():
+            encoding.pad(1, pad_id=stand_in)
+            ids: list[int] = self.backend.post_process(encoding).ids
+        at = ids.index(stand_in)
+        return ids[:at], ids[at + 1 :]
+
+
+def is_random(dropout: float | None) -> bool:
+    return dropout is not None and 0 < dropout < 1
+
+
+def _made_ordinary(text: bytes, tokens: frozenset[str]) -> bytes:
+    """The library parses all special tokens or none, but it always parses an ordinary added token."""
+    file: dict[str, Any] = msgspec.json.decode(text, type=dict[str, msgspec.Raw])
+    added = msgspec.json.decode(file["added_tokens"])
+    file["added_tokens"] = [token | {"special": False} if token["content"] in tokens else token for token in added]
+    return msgspec.json.encode(file)
+
+
+@contextmanager
+def _on_one_thread() -> Iterator[None]:
+    """Workers are processes, and a thread pool does not survive a fork. The library reads this at every call."""
+    before = os.environ.get(_PARALLELISM)
+    os.environ[_PARALLELISM] = "false"
+    try:
+        yield
+    finally:
+        if before is None:
+            os.environ.pop(_PARALLELISM, None)
+        else:
+            os.environ[_PARALLELISM] = before
