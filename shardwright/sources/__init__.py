@@ -1,1 +1,1 @@
-"""Input files: finding them, cutting them into units and reading their rows."""
+"""Input files: finding them, cutting them into units, and reading their rows."""

@@ -1,0 +1,95 @@
+"""CSV and TSV. The header is the first row that names the columns, and it settles the separator."""
+
+import csv
+import io
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+from typing import Any, NamedTuple
+
+from shardwright.sources import records, streams
+from shardwright.sources.json_values import LENIENT
+from shardwright.sources.layout import Layout
+from shardwright.sources.options import STRUCTURED, Options
+from shardwright.sources.records import MARK, FileFault, Record, Records, gather, missing_column, too_long
+
+_TITLE_ROWS = 20
+
+
+class _Header(NamedTuple):
+    names: list[str]
+    separator: str
+    line: int  # where it ends
+
+
+def _candidates(layout: Layout) -> Iterator[_Header]:
+    text = layout.head.decode("utf-8", MARK)
+    for separator in "\t,;|" if layout.format == "tsv" else ",;\t|":
+        rows = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+        for row in islice(rows, _TITLE_ROWS):
+            names = [name.strip() for name in row]
+            if any(names):
+                yield _Header(names, separator, rows.line_num)
+
+
+def _header(layout: Layout, options: Options) -> _Header | None:
+    def rank(header: _Header) -> tuple[int, int, int]:
+        found = sum(name in header.names for name in options.fields)
+        # With nothing to go by, the first row of several columns is the likeliest header.
+        return -found, header.line + (0 if found or len(header.names) > 1 else _TITLE_ROWS), -len(header.names)
+
+    header = min(_candidates(layout), key=rank, default=None)
+    for name in options.fields if header else ():
+        if header and name not in header.names:
+            raise missing_column(name, header.names)
+        if header and header.names.count(name) > 1:
+            raise FileFault(f"the header at line {header.line} has two columns called {name!r}. Rename one.")
+    return header
+
+
+def _lines(content: streams.Stream) -> Iterator[str]:
+    text = io.TextIOWrapper(streams.as_file(content), "utf-8", MARK, newline="")
+    while line := text.readline(records.MAX_ROW_BYTES + 1):
+        if len(line) > records.MAX_ROW_BYTES:
+            raise too_long("a line")
+        yield line
+
+
+def _value(cell: str, structured: bool, optional: bool) -> Any:
+    if structured:
+        with suppress(ValueError, RecursionError):
+            return LENIENT.decode(cell)
+    return None if optional and not cell else cell
+
+
+def _records(content: streams.Stream, header: _Header, options: Options) -> Iterator[Record]:
+    structured = {name for role, name in options.columns.items() if role in STRUCTURED}
+    optional = {name for role, name in options.columns.items() if role in ("id", *STRUCTURED)}
+    wanted = [(header.names.index(name), name in structured, name in optional) for name in options.fields]
+    width = max(n for n, name in enumerate(header.names, 1) if name)
+    rows = csv.reader(islice(_lines(content), header.line, None), delimiter=header.separator, strict=True)
+    line = header.line + 1
+    try:
+        for row in rows:
+            if len(row) >= width and not any(row[len(header.names) :]):
+                values = [_value(row[n], *kind) for n, *kind in wanted]
+                yield Record(values, line, sum(len(row[n]) for n, _, _ in wanted))
+            elif "".join(row).strip():
+                fault = f"the row has {len(row)} cells, but the header has {len(header.names)}."
+                yield Record((), line, 0, f"{fault} Quote each cell that holds {header.separator!r} or a line break.")
+            line = header.line + rows.line_num + 1
+    except csv.Error as error:
+        raise FileFault(
+            f"the row at line {line} has a stray or unclosed quote ({error}). "
+            "Put quotes around the whole cell, and double those inside it."
+        ) from None
+
+
+def read(layout: Layout, options: Options) -> Iterator[Records]:
+    csv.field_size_limit(records.MAX_ROW_BYTES)
+    header = _header(layout, options)
+    if header is None:
+        if any(piece.strip(b" \t\r\n,;|") for piece in layout.content):
+            raise FileFault(f"there is no header in the first {_TITLE_ROWS} rows. Remove the blank rows above it.")
+        return iter(())
+    return gather(_records(layout.content, header, options), options.fields, untyped=True)

@@ -1,0 +1,78 @@
+"""The pieces that input is cut into, one for each task."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+
+from shardwright.sources.files import BLOCK, InputFile
+
+_BUNDLE_FILES = 512
+_EXPANSION = 4  # what compression is taken to save, since bundling looks at no content
+_UNCOMPRESSED = (".jsonl", ".ndjson", ".json", ".txt", ".md", ".csv", ".tsv")
+
+
+@dataclass(frozen=True)
+class Unit:
+    """Whole files, a range of one file, or a scratch file that was spooled from one."""
+
+    files: tuple[InputFile, ...]
+    size: int  # the raw bytes that it stands for
+    relative: bool = False  # it is a range, so its rows count from its own start
+    scratch: Path | None = None
+    begin: int = 0  # where its raw bytes start
+    groups: range | None = None  # of a table: its row groups or record batches
+    blocks: bytes = b""  # of a spooled unit: the digests of its raw bytes
+
+    def describe(self) -> str:
+        name = self.files[0].name
+        if len(self.files) > 1:
+            return f"{len(self.files)} files, {name} to {self.files[-1].name}"
+        if self.groups is not None:
+            return f"{name}, row groups {self.groups.start} to {self.groups.stop - 1}"
+        return f"{name}, bytes {self.begin} to {self.begin + self.size}" if self.relative or self.scratch else name
+
+
+def whole(files: Sequence[InputFile]) -> Unit:
+    return Unit(tuple(files), sum(file.size for file in files))
+
+
+def bundle(files: Iterable[InputFile], unit_bytes: int) -> Iterator[Unit | InputFile]:
+    held: list[InputFile] = []
+    total = 0
+    for file in files:
+        weight = file.size * (1 if file.name.lower().endswith(_UNCOMPRESSED) else _EXPANSION)
+        if held and (total + weight > unit_bytes or len(held) == _BUNDLE_FILES):
+            yield whole(held)
+            held, total = [], 0
+        if weight > unit_bytes:
+            yield file
+        else:
+            held.append(file)
+            total += weight
+    if held:
+        yield whole(held)
+
+
+def _ranges(size: int, count: int) -> Iterator[tuple[int, int]]:
+    blocks = -(-size // BLOCK)
+    return pairwise(min(size, blocks * n // count * BLOCK) for n in range(count + 1))
+
+
+def by_bytes(file: InputFile, unit_bytes: int) -> list[Unit]:
+    count = max(1, -(-file.size // max(unit_bytes, BLOCK)))
+    return [Unit((file,), end - begin, True, begin=begin) for begin, end in _ranges(file.size, count)]
+
+
+def by_groups(file: InputFile, sizes: Sequence[int], unit_bytes: int) -> list[Unit] | None:
+    """Runs of a table's groups, given their decoded sizes. The raw blocks are shared out evenly among them."""
+    if max(sizes, default=0) > 4 * unit_bytes:
+        return None
+    starts, total = [0], 0
+    for number, size in enumerate(sizes):
+        if total and total + size > unit_bytes:
+            starts.append(number)
+            total = 0
+        total += size
+    runs = zip(pairwise([*starts, len(sizes)]), _ranges(file.size, len(starts)), strict=True)
+    return [Unit((file,), end - begin, True, begin=begin, groups=range(*run)) for run, (begin, end) in runs]
