@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from shardwright.errors import ConfigError, SettingError
-from shardwright.runners.definition import Definition, Place
+from shardwright.runners.definition import Definition, Node, Place
 from shardwright.runners.problems import Problems
 from shardwright.runners.step_types import find_step_class, type_of
 from shardwright.runners.variables import Expander, Variables, from_python
@@ -21,6 +21,7 @@ from shardwright.schemas.yaml_file import Item, LineError, parse, read_text
 from shardwright.steps.base import Step
 
 MAX_STEPS = 10_000
+_FAULTY = object()  # stands for a value that could not be expanded, whose fault is already noted
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -78,6 +79,7 @@ class _Loader:
         self._wiring = Wiring(self._problems)
         self._classes: dict[str, type[Step] | ConfigError] = {}
         self._steps = 0
+        self.nodes: tuple[Node, ...] = ()
 
     def load(self, overrides: Mapping[str, Any], own_output: bool) -> PipelineFile:
         settings = None
@@ -186,8 +188,7 @@ class _Loader:
             return
         settings = dict(item.value)
         type_name = settings.pop("type").value
-        usable = Item({key: value for key, value in settings.items()}, item.line)
-        step = self._validate(step_class, usable, f"{type_name}: ")
+        step = self._validate(step_class, Item(settings, item.line), f"{type_name}: ")
         if step is None or any(value.value is _FAULTY for value in settings.values()):
             if "name" in settings:
                 name = settings["name"].value
@@ -218,6 +219,3 @@ class _Loader:
             self._fault(given, str(found))
             return None
         return found
-
-
-_FAULTY = object()  # stands for a value that could not be expanded, whose fault is already noted

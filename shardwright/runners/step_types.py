@@ -16,9 +16,9 @@ ENTRY_POINTS = "shardwright.steps"
 
 def type_of(step: Step) -> str:
     """What a pipeline file would call a step that was built in Python."""
-    from_file = type(step).__module__.partition(".")
-    module = from_file[2] if from_file[0].startswith("_shardwright_") else type(step).__module__
-    return step.step_type or f"{module}:{type(step).__name__}"
+    from shardwright.steps.user_code import public_name
+
+    return step.step_type or f"{public_name(type(step).__module__)}:{type(step).__name__}"
 
 
 def find_step_class(name: str, base: Path) -> type[Step]:
