@@ -37,14 +37,11 @@ _DIGITS: Component = {"type": "Digits", "individual_digits": True}
 _REPLACE: Component = {"type": "Replace", "pattern": {"String": " "}, "content": SPACE_MARK}
 _SPACE_SPLIT: Component = {"type": "Split", "pattern": {"String": " "}, "behavior": "MergedWithPrevious"}
 
-_BYTE_LEVEL_SPLITS: list[list[Component]] = [
-    [BYTE_LEVEL],
-    [PREFIXED_BYTE_LEVEL],
-    *(
-        [{"type": "Split", "pattern": {"Regex": regex}, "behavior": "Isolated"}, {"type": "ByteLevel"}]
-        for regex in REGEXES.values()
-    ),
+_REGEX_SPLITS: list[list[Component]] = [
+    [{"type": "Split", "pattern": {"Regex": regex}, "behavior": "Isolated"}, {"type": "ByteLevel"}]
+    for regex in REGEXES.values()
 ]
+_BYTE_LEVEL_SPLITS = [[BYTE_LEVEL], [PREFIXED_BYTE_LEVEL], *_REGEX_SPLITS]
 
 
 def kind_of(definition: Definition) -> Kind | None:

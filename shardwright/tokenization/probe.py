@@ -12,6 +12,7 @@ _WORDS = [
     *["é", "e\u0301", "a\u0323\u0307", "\u0301", "\u212b", "ﬁ", "ß", "İ", "ǅ", "\u200b", "\ufeff", "\ufffd"],
     *["Привет", "λόγος", "مرحبا", "नमस्ते", "สวัสดี", "你好。", "한국어", "\u1112\u1161\u11ab", "🙂", "👩\u200d🔬"],
 ]
+_AROUND_ADDED = ["", "a", "b ", " c  ", "", "\n", "\u0338 ", ""]
 _MOST_ADDED_TOKENS = 48
 
 
@@ -22,4 +23,4 @@ def probe_texts(definition: Definition) -> list[str]:
     texts += [word + word.join(_WORDS[start::9]) for start, word in enumerate(_WORDS[:9])]
     texts += [f"a{left}{right}1" for left, right in product(_SPACES[1:9], repeat=2)]
     added = definition.added[:: len(definition.added) // _MOST_ADDED_TOKENS + 1]
-    return texts + ["{0}a{0}b {0} c  {0}{0}\n{0}\u0338 {0}".format(token.content) for token in added]
+    return texts + [token.content.join(_AROUND_ADDED) for token in added]

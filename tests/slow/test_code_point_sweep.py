@@ -1,0 +1,52 @@
+"""The guard's table belongs to particular versions of the two engines. This checks it against the installed ones."""
+
+import json
+import unicodedata
+
+import pytest
+from tokenizers import Tokenizer
+
+from shardwright.tokenization.guard import Guard
+from tests.tokenization import builders as b
+from tests.tokenization.helpers import as_lists, fuzz, make_encoder
+
+PLANE_0 = [*range(0xD800), *range(0xE000, 0x10000)]
+# Unicode assigns nothing in planes 4 to 13, and 15 and 16 are private, so a sample of those will do.
+ALL_PLANES = [*PLANE_0, *range(0x10000, 0x40000), *range(0xE0000, 0xE1000), *range(0x40000, 0x110000, 257)]
+# Between them, these styles use every character class, the numerals and NFC.
+THOROUGH = ("gpt2", "o200k", "qwen2", "smollm2")
+
+
+def in_contexts(code):
+    """Beside letters of both cases, a digit, a symbol, spaces, a contraction and marks of low and high class."""
+    c = chr(code)
+    return f"a{c}'s\n{c}Ab\n1{c}!\n  {c}\na{c}\u0334\na\u0345{c}\n{unicodedata.normalize('NFD', c)}"
+
+
+def differing(spec, texts):
+    encoder, reference = make_encoder(spec, "parse"), Tokenizer.from_str(json.dumps(spec))
+    assert encoder.choose_fast() is None
+    for start in range(0, len(texts), 8192):
+        batch = texts[start : start + 8192]
+        expected = reference.encode_batch_fast(batch, add_special_tokens=False)
+        found = as_lists(encoder.encode(batch).ids)
+        yield from (text for text, ours, theirs in zip(batch, found, expected, strict=True) if ours != theirs.ids)
+
+
+@pytest.fixture(autouse=True)
+def no_thread_pool(monkeypatch):
+    monkeypatch.setenv("TOKENIZERS_PARALLELISM", "false")  # later tests fork
+
+
+@pytest.mark.parametrize("style", [*b.BYTE_LEVEL_STYLES, *b.SENTENCEPIECE_STYLES])
+def test_the_engines_agree_on_every_code_point(style):
+    spec = b.every_pair(style) if style in b.BYTE_LEVEL_STYLES else b.sentencepiece_style(style)
+    texts = [*map(in_contexts, ALL_PLANES if style in THOROUGH else PLANE_0), *fuzz(10_000, [b.END, "</s>"])]
+    assert list(differing(spec, texts))[:10] == []
+
+
+@pytest.mark.parametrize(("style", "code"), [("gpt2", 0x88F), ("o200k", 0x295), ("qwen2", 0x7FD), ("smollm2", 0xB2)])
+def test_the_sweep_would_notice_a_hole_in_the_table(monkeypatch, style, code):
+    risky = Guard.risky
+    monkeypatch.setattr(Guard, "risky", lambda self, texts: risky(self, texts) if len(texts) > 1 else [])
+    assert list(differing(b.every_pair(style), [in_contexts(code)]))

@@ -1,0 +1,73 @@
+"""Finding a tokenizer by path or hub name, against a mock of the hub's client."""
+
+import json
+from types import SimpleNamespace
+
+import huggingface_hub
+import pytest
+
+from shardwright.errors import SettingError
+from tests.tokenization import builders as b
+from tests.tokenization.helpers import make_stage
+
+COMMIT = "c" * 40
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    files = {"tokenizer.json": b.byte_level(), "config.json": {"eos_token_id": 5}}
+    hub = SimpleNamespace(files=files, asked=[], down=False)
+
+    def download(name, file, revision, cache_dir):
+        hub.asked.append((file, revision))
+        if hub.down:
+            raise OSError("no route")
+        if file not in hub.files:
+            cause = OSError("not found")
+            cause.response = SimpleNamespace(status_code=404)
+            raise FileNotFoundError from cause
+        folder = cache_dir / "models--acme--small"
+        for path, text in [(f"refs/{revision}", COMMIT), (f"snapshots/{COMMIT}/{file}", json.dumps(hub.files[file]))]:
+            (folder / path).parent.mkdir(parents=True, exist_ok=True)
+            (folder / path).write_text(text)
+        return folder / "snapshots" / COMMIT / file
+
+    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+    return hub
+
+
+def test_the_hub_is_asked_once_even_for_files_that_it_lacks(hub):
+    first = make_stage("acme/small", revision="v2")
+    optional = ["tokenizer_config.json", "special_tokens_map.json", "config.json"]
+    assert hub.asked == [("tokenizer.json", "v2"), *((file, COMMIT) for file in optional)]
+    hub.down = True
+    for revision in ("v2", COMMIT):
+        assert make_stage("acme/small", revision=revision).traits == first.traits
+    assert (first.traits.tokenizer.name, first.traits.tokenizer.eos) == ("acme/small", 5)
+
+
+def test_a_file_that_cannot_be_fetched_is_not_taken_to_be_absent(hub):
+    make_stage("acme/small", eos=b.END)
+    hub.down = True
+    with pytest.raises(SettingError, match=r"tokenizer_config\.json .* \(no route\)"):
+        make_stage("acme/small")
+
+
+def test_a_name_that_is_neither_a_path_nor_on_the_hub(hub, tmp_path):
+    hub.files.clear()
+    with pytest.raises(SettingError, match="acme/small does not exist, and the hub has no"):
+        make_stage("acme/small", base=tmp_path)
+
+
+@pytest.mark.parametrize("path", ["./missing", "missing.json", "a/b/c", "."])
+def test_a_wrong_path_never_reaches_the_hub(hub, tmp_path, path):
+    with pytest.raises(SettingError, match=r"does not exist|holds no tokenizer\.json"):
+        make_stage(path, base=tmp_path)
+    assert not hub.asked
+
+
+def test_a_folder_wins_over_a_hub_name(hub, tmp_path):
+    b.save(b.wordpiece(), tmp_path / "acme" / "small")
+    assert make_stage("acme/small", base=tmp_path).traits.tokenizer.name == "small"
+    assert not hub.asked
