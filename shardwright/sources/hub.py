@@ -1,0 +1,108 @@
+"""Hugging Face datasets, resolved to the files that hold them."""
+
+import json
+import os
+import posixpath
+import re
+import tempfile
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from shardwright.errors import Error, SettingError, did_you_mean
+from shardwright.sources import remote
+from shardwright.sources.files import InputFile
+from shardwright.sources.listing import list_files
+
+
+def _choose(split: str | None, splits: Sequence[str]) -> str:
+    """No split is taken by default from several, since it might be the one held out."""
+    if split is None and len(splits) == 1:
+        return splits[0]
+    if split is None or split not in splits:
+        hint = " For the first rows only, use `limit`." if "[" in (split or "") else did_you_mean(split or "", splits)
+        raise SettingError("split", f"choose one of the dataset's splits: {', '.join(splits)}.{hint}")
+    return split
+
+
+def _saved_paths(folder: Path, split: str | None) -> list[Path]:
+    """The Arrow files that `save_to_disk` wrote, without the caches that `map` and `filter` leave beside them."""
+    try:
+        if (folder / "dataset_dict.json").exists():
+            folder /= _choose(split, json.loads((folder / "dataset_dict.json").read_bytes())["splits"])
+            split = None
+        state = json.loads((folder / "state.json").read_bytes())
+        if split is not None and state.get("_split"):
+            _choose(split, [state["_split"]])
+        return [folder / entry["filename"] for entry in state["_data_files"]]
+    except (OSError, ValueError, LookupError, TypeError) as error:
+        raise SettingError("dataset", f"{folder} is not a whole `save_to_disk` folder ({error}).") from None
+
+
+def _data_files(dataset: str, config: str | None, split: str | None, revision: str | None) -> list[str]:
+    import datasets
+
+    quiet = datasets.are_progress_bars_disabled()
+    datasets.disable_progress_bars()
+    try:
+        with tempfile.TemporaryDirectory() as cache:
+            builder: Any = datasets.load_dataset_builder(dataset, config, revision=revision, cache_dir=cache)
+    except Exception as error:  # the library has no common base for what can go wrong
+        problem = remote.redact(str(error).partition("Example of usage")[0].strip())
+        setting = "config" if re.match("Config name|BuilderConfig", problem) else "dataset"
+        raise SettingError(setting, f"{dataset} can't be opened: {problem}") from None
+    finally:
+        if not quiet:
+            datasets.enable_progress_bars()
+    if getattr(builder.config, "filters", None):
+        raise SettingError("config", "this configuration filters its rows. Name its files in `path`, and use `where`.")
+    files = {str(name): list(paths) for name, paths in (builder.config.data_files or {}).items()}
+    if not files:
+        raise SettingError("dataset", f"{dataset} has no data files that can be listed. Name them in `path`.")
+    return files[_choose(split, list(files))]
+
+
+def _hub_files(urls: list[str]) -> list[InputFile]:
+    """The URLs hold a commit, which pins them. The names leave it out, so that ids outlive a new commit."""
+    folder = posixpath.dirname(posixpath.commonprefix(urls))
+    try:
+        found = remote.find(folder)
+    except Error as error:
+        raise SettingError("dataset", str(error)) from None
+    return [
+        InputFile(re.sub(r"^hf://datasets/([^@]+)@[^/]+", r"\1", url), url, *found[url[len(folder) + 1 :]])
+        for url in urls
+    ]
+
+
+def dataset_files(
+    dataset: str, config: str | None, split: str | None, revision: str | None, base: Path, output: Path
+) -> list[InputFile]:
+    folder = base.absolute() / os.path.expanduser(dataset)
+    if not folder.is_dir():
+        if not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", dataset) or folder.exists():
+            raise SettingError("dataset", f"{dataset} is neither a folder nor a hub name. Files go in `path`.")
+        return _hub_files(_data_files(dataset, config, split, revision))
+    if revision is not None:
+        raise SettingError("revision", f"{dataset} is a local folder, which has no revisions.")
+    if (folder / "state.json").exists() or (folder / "dataset_dict.json").exists():
+        if config is not None:
+            raise SettingError("config", f"{dataset} was written by `save_to_disk`, so it has no configurations.")
+        root, paths = folder, _saved_paths(folder, split)
+    else:
+        root = folder.resolve()  # as the library reports it
+        paths = [Path(path) for path in _data_files(str(root), config, split, None)]
+    outside = os.path.isabs(os.path.expanduser(dataset)) and not folder.is_relative_to(base.absolute())
+    prefix = "" if outside else os.path.relpath(folder, base)
+    paths = [path for path in paths if not path.resolve().is_relative_to((base / output).resolve())]
+    if not paths:
+        raise SettingError("dataset", f"{dataset} has no data files outside the output folder, which is never read.")
+    try:
+        return [
+            replace(file, name=posixpath.normpath(posixpath.join(prefix, os.path.relpath(path, root))))
+            for path in paths
+            for file in list_files([str(path)], base, output)
+        ]
+    except SettingError as error:
+        raise SettingError("dataset", error.problem) from None
