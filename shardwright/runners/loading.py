@@ -33,7 +33,7 @@ def load_definition(
     loader = _Loader(Path(path).expanduser())
     settings = loader.load(vars or {}, output is None)
     folder = absolute(settings.output, loader.base) if output is None else absolute(output, Path.cwd())
-    return Definition(loader.base, folder, settings.runner or RunnerSettings(), loader.nodes)
+    return Definition(loader.base, folder, settings.runner or RunnerSettings.model_validate({}), loader.nodes)
 
 
 def define(
@@ -126,8 +126,10 @@ class _Loader:
             )
         return variables
 
-    def _block(self, block: Item, variables: Variables) -> Item:
+    def _block(self, block: Item, variables: Variables | None) -> Item:
         """Expand the file's or a group's settings. A list of steps waits, because a group adds variables to it."""
+        if variables is None:
+            return block
         expanded = {}
         for key, item in block.value.items():
             waits = key == "steps" and isinstance(item.value, list)
@@ -153,11 +155,13 @@ class _Loader:
             self._fault(item, f"{subject}its settings can't be checked: {describe_failure(error, self.base)}")
         return None
 
-    def _add_steps(self, block: Item, variables: Variables) -> None:
+    def _add_steps(self, block: Item, variables: Variables | None) -> None:
         steps = block.value.get("steps")
         if not (steps and steps.value and isinstance(steps.value, list)):
             self._wiring.add_faulty()
             return
+        if steps.origin:  # a variable's value is never expanded again
+            variables = None
         for item in steps.value:
             self._steps += 1
             if self._steps > MAX_STEPS:
@@ -167,7 +171,7 @@ class _Loader:
             else:
                 self._add_step(item, variables)
 
-    def _add_group(self, item: Item, variables: Variables) -> None:
+    def _add_group(self, item: Item, variables: Variables | None) -> None:
         block = self._block(item, variables)
         if not self._validate(Group, block, ""):
             self._wiring.add_faulty()
@@ -177,11 +181,15 @@ class _Loader:
             own = entries[key].value or {}
             if "key" in own:
                 self._fault(own["key"], "${key} is the entry's own key. Give this field another name.")
-            self._add_steps(block, ChainMap({**own, "key": Item(key, entries[key].line)}, variables))  # type: ignore[arg-type]
+            added = {**own, "key": Item(key, entries[key].line)}
+            self._add_steps(block, None if variables is None else ChainMap(added, variables))  # type: ignore[arg-type]
 
-    def _add_step(self, written: Item, variables: Variables) -> None:
-        is_mapping = isinstance(written.value, dict)
-        item = self._block(written, variables) if is_mapping else self._expander.expand(written, variables)
+    def _add_step(self, written: Item, variables: Variables | None) -> None:
+        item: Item | None
+        if variables is None or isinstance(written.value, dict):
+            item = self._block(written, variables)
+        else:
+            item = self._expander.expand(written, variables)
         step_class = self._class_of(item) if item else None
         if item is None or step_class is None:
             self._wiring.add_faulty()

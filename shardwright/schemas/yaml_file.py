@@ -27,7 +27,7 @@ _WORDS = {"": None, "~": None} | {
     for word, value in {"null": None, "true": True, "false": False}.items()
     for spelling in (word, word.title(), word.upper())
 }
-_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]")
+_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ud800-\udfff\ufffe\uffff]")
 
 
 class LineError(Exception):
@@ -152,6 +152,8 @@ def _syntax_error(error: yaml.MarkedYAMLError, lines: list[str]) -> LineError:
         return LineError(at + 1, "this line is indented with a tab, which YAML forbids. Use spaces.")
     if "flow" in context and (variable := re.search(r"[^\s,\[{]{0,80}\$\{[^}]{0,80}\}[^\s,\]}]{0,80}", lines[at])):
         return LineError(at + 1, f'inside {{}} or [], YAML needs a variable quoted. Write "{variable[0]}".')
+    if "nesting depth" in problem:  # the parser looks ahead, and may meet its own limit before we meet ours
+        check_size(at + 1, depth=MAX_DEPTH + 1)
     if "escape" in problem or "hex" in problem:
         fix = "Put text with backslashes in single quotes."
     elif "quoted scalar" in context:

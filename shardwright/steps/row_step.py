@@ -1,9 +1,11 @@
 """`RowStep`, the base of custom steps."""
 
+import io
 import pickle
 import sys
 from abc import abstractmethod
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -78,12 +80,9 @@ class _RowStage(Stage):
         return RowFailure(rows.file[position], rows.row[position], f"{type(self.step).__name__}.process {cause}")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # Plain pickle would store a script's or a notebook's class by a name that no other process can look up.
-        import cloudpickle
-
         cls = type(self.step)
         try:
-            payload = cloudpickle.dumps(self.step)
+            payload = _pickled(self.step)
         except Exception as error:
             fix = "Open files and models on first use, in a functools.cached_property."
             raise ConfigError(f"{cls.__name__} can't be sent to the workers: {error}. {fix}") from error
@@ -91,6 +90,21 @@ class _RowStage(Stage):
         folders = [str(snapshot.root) for snapshot in self.snapshots if not private]
         folders += [str(Path(entry).absolute()) for entry in sys.path]
         return _restore, (private, folders, payload, self.settings, self.traits, self.base, self.snapshots)
+
+
+def _pickled(step: RowStep) -> bytes:
+    # Plain pickle would store a script's or a notebook's class by a name that no other process can look up.
+    import cloudpickle
+
+    class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+        def reducer_override(self, value: Any) -> Any:
+            if type(value) is cached_property:  # before Python 3.12 it holds a lock, which can't be pickled
+                return cached_property, (value.func,), {"attrname": value.attrname}
+            return super().reducer_override(value)
+
+    buffer = io.BytesIO()
+    Pickler(buffer).dump(step)
+    return buffer.getvalue()
 
 
 def _restore(private: Snapshot | None, folders: list[str], payload: bytes, *rest: Any) -> _RowStage:
@@ -124,7 +138,7 @@ def _to_columns(results: list[Row]) -> dict[str, list[Any]]:
     own_keys = [tuple(row) for row in results]
     shapes = dict.fromkeys(own_keys)
     keys = dict.fromkeys(key for shape in shapes for key in shape)
-    columns = {key: [row.get(key) for row in results] for key in keys}
+    columns: dict[str, list[Any]] = {key: [row.get(key) for row in results] for key in keys}
     if "id" in columns:
         columns["id"] = [None if value is None else str(value) for value in columns["id"]]
     if len(shapes) > 1:

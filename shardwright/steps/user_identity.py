@@ -106,7 +106,7 @@ class Identity:
     def _contents(self, path: Path) -> str:
         if not path.is_dir():
             with path.open("rb") as file:
-                return f"blake3:{hashlib.file_digest(file, blake3).hexdigest()}"  # type: ignore[arg-type]
+                return f"blake3:{hashlib.file_digest(file, blake3).hexdigest()}"  # type: ignore[type-var]
         files, output = [], self._scope.output.resolve()
         for folder, folders, names in os.walk(path, followlinks=True):
             skipped = [name for name in folders if name == "__pycache__" or Path(folder, name).resolve() == output]
