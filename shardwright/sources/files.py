@@ -42,9 +42,10 @@ def check_unchanged(file: InputFile) -> None:
         raise changed(file)
 
 
-def open_raw(file: InputFile) -> BinaryIO:
+def open_raw(file: InputFile, until: int) -> BinaryIO:
+    """The file's bytes as they are stored. Reading ahead is of use as far as `until`."""
     if remote.is_url(file.location):
-        return remote.open_ranges(file.location, file.size)
+        return remote.open_ranges(file.location, file.size, until)
     try:
         return open(file.location, "rb")
     except FileNotFoundError:
@@ -91,5 +92,5 @@ class Blocks:
 
 def digest_blocks(file: InputFile, begin: int, end: int) -> bytes:
     """The 32-byte BLAKE3 digest of each block in a block-aligned range of the raw file."""
-    with open_raw(file) as handle:
+    with open_raw(file, end) as handle:
         return Blocks(file, handle, begin, end).digests(end)

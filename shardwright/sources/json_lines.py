@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 
 from shardwright.sources import json_values
-from shardwright.sources.json_values import LENIENT, NOT_AN_OBJECT, TOO_DEEP, dig
+from shardwright.sources.json_values import LENIENT, NOT_AN_OBJECT, TOO_DEEP, dig, names_in
 from shardwright.sources.options import Options
 from shardwright.sources.records import MARK, Records
 from shardwright.sources.streams import Lines, Stream, split_lines
@@ -74,10 +74,16 @@ def _decode_each(lines: list[bytes], keys: tuple[str, ...], into: Records) -> li
     return objects
 
 
+def _names(line: bytes) -> list[str]:
+    value = _parse(line)
+    return list(names_in(value)) if isinstance(value, dict) else []
+
+
 def decode(batch: Lines, options: Options) -> Records:
     keys = tuple(dict.fromkeys(key for name in options.fields for key in (name, name.partition(".")[0])))
     stop = batch.first + len(batch.lines)
     records = Records({}, np.arange(batch.first, stop), stop - 1, batch.size)
+    records.names = lambda row: _names(batch.lines[row - batch.first])
     try:
         objects = list(map(_decoder(keys)[1], batch.lines))
     except _REFUSED:

@@ -35,17 +35,24 @@ def names_in(value: dict[str, Any], depth: int = 3) -> Iterator[str]:
 
 
 def check_columns(sample: Iterator[Any], options: Options) -> None:
-    """Refuse a file if none of its first objects has a column that every row needs."""
-    absent = [options.columns[role] for role in options.required]
+    """Refuse a file if none of its first objects has a column that every row needs, or one that looks misspelled."""
+    absent = options.fields
     existing: dict[str, None] = {}
     for value in sample:
         if isinstance(value, dict):
             existing |= dict.fromkeys(names_in(value))
-            absent = [name for name in absent if name not in existing and dig(value, name) is None]
-            if not absent or any(dig(value, name) is not None for name in options.where):
-                return  # with `where`, the rows that lack it may be the ones to leave out
-    if existing:
-        raise missing_column(absent[0], list(existing))
+            if not (absent := [name for name in absent if name not in existing and dig(value, name) is None]):
+                return
+    if not existing:
+        return
+    from difflib import get_close_matches
+
+    filtered = any(name not in absent for name in options.where)  # the rows that lack it may be those to leave out
+    required = [] if filtered else [options.columns[role] for role in options.required]
+    unused = [name.lower() for name in existing if name not in options.fields]
+    for name in absent:
+        if name in required or get_close_matches(name.lower(), unused, 1, 0.85):
+            raise missing_column(name, list(existing))
 
 
 def spans_lines(head: bytes) -> bool:

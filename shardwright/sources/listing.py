@@ -144,7 +144,7 @@ def _named(pattern: str, base: Path, output: str, prefixes: dict[str, str]) -> I
     root, matches = _list_remote(pattern) if url else _list_local(pattern, base, output)
     if not matches:
         start = "" if url or os.path.isabs(pattern) else f" Relative paths start at {base}."
-        raise ConfigError(f"no file matches {remote.redact(pattern) if url else pattern}.{start}")
+        raise ConfigError(f"no file matches {remote.redact(pattern) if '://' in pattern else pattern}.{start}")
     folder = os.path.normpath(base)
     root = root if url else os.path.normpath(root)
     if not url and (not os.path.isabs(pattern) or _under(root, folder)):

@@ -1,7 +1,7 @@
 """What every format gives: the named fields of consecutive records, not yet checked."""
 
 import codecs
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -42,6 +42,7 @@ class Records:
     bad: dict[int, str] = field(default_factory=dict)  # by position: why a record could not be parsed
     suspect: Sequence[int] = ()  # the positions that may hold lone surrogates
     lines: Sequence[int] | None = None  # where each record starts, if that is not its row number
+    names: Callable[[int], Iterable[str]] | None = None  # the fields of a row, where rows differ in them
     untyped: bool = False  # numbers are spelled as strings
     reached: int = 0  # about how far into the raw file this is, for a format that is not read in order
 

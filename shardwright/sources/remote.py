@@ -112,10 +112,10 @@ def find(url: str) -> dict[str, tuple[int, str]]:
 
 
 class _Ranges(io.RawIOBase):
-    """A seekable view of a URL, which asks for more at a time while it is read in order."""
+    """A seekable view of a URL, which reads ahead, but not past `until`, while it is read in order."""
 
-    def __init__(self, url: str, size: int) -> None:
-        self._url, self._size = url, size
+    def __init__(self, url: str, size: int, until: int) -> None:
+        self._url, self._size, self._until = url, size, until
         self._system, self._path = _connect(url)
         self._position = self._start = 0
         self._held = b""
@@ -142,7 +142,7 @@ class _Ranges(io.RawIOBase):
 
     def _fetch(self, wanted: int) -> None:
         start = self._position
-        ahead = min(_WINDOW, 4 * len(self._held)) if start == self._start + len(self._held) else 0
+        ahead = min(_WINDOW, 4 * len(self._held), self._until - start) if start == self._start + len(self._held) else 0
         end = min(self._size, start + max(wanted, ahead))
         try:
             self._held = _retried(self._url, lambda: self._system.cat_file(self._path, start=start, end=end))
@@ -154,5 +154,5 @@ class _Ranges(io.RawIOBase):
         self._start = 0 if whole else start
 
 
-def open_ranges(url: str, size: int) -> BinaryIO:
-    return io.BufferedReader(_Ranges(url, size))
+def open_ranges(url: str, size: int, until: int) -> BinaryIO:
+    return io.BufferedReader(_Ranges(url, size, until))

@@ -13,7 +13,7 @@ from shardwright.batches.ragged import Array
 from shardwright.batches.rows import BAD_ROW, Tally
 from shardwright.sources.json_values import TOO_DEEP
 from shardwright.sources.options import Options
-from shardwright.sources.records import Records
+from shardwright.sources.records import Records, listed
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _TYPE_NAMES = {str: "a string", list: "a list", dict: "an object", bool: "true or false", int: "a number"}
@@ -108,8 +108,10 @@ class _Verdicts:
         for position, value in self._unlike(role, types):
             if value is not None:
                 self._reject(position, f"{name!r} is {_kind_of(value)}, not {_TYPE_NAMES[types[0]]}. Check `columns`.")
-            elif role in self.options.required:
-                self._reject(position, f"{name!r} is missing or null. Check `columns`.")
+            elif role in self.options.required and position not in self.gone:
+                names = self.records.names
+                found = f" The row has: {listed(names(int(self.records.row[position])))}." if names else ""
+                self._reject(position, f"{name!r} is missing or null.{found} Check `columns`.")
 
     def check_text(self, role: str) -> None:
         values = self.columns[role]

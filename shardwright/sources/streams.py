@@ -104,12 +104,13 @@ def _pieces(source: Any) -> Stream:
     return iter(lambda: source.read(BLOCK), b"")
 
 
-def _decoder(stream: Stream, compression: str) -> tuple[Stream, tuple[type[Exception], ...]]:
+def _decoder(stream: Stream, compression: str) -> tuple[Stream, tuple[Any, ...]]:
     """The decoded stream, and the errors that mean it is damaged."""
     if compression == "gzip":
         from isal import igzip, isal_zlib
 
-        return _pieces(igzip.IGzipFile(fileobj=as_file(stream))), (igzip.BadGzipFile, isal_zlib.error)  # type: ignore[no-untyped-call]
+        archive = igzip.IGzipFile(fileobj=as_file(stream))  # type: ignore[no-untyped-call]
+        return _pieces(archive), (igzip.BadGzipFile, isal_zlib.error)
     if compression == "zstd":
         import zstandard
 

@@ -1,0 +1,91 @@
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import fsspec
+import pyarrow as pa
+import pytest
+
+from shardwright.batches.rows import Tally
+from shardwright.errors import DataError, SettingError
+from shardwright.sources import remote
+from tests.sources.driver import MIB, jsonl, names, open_files, read
+from tests.sources.test_tables import saved
+
+TEXTS = [f"{n} " + "x" * 1000 for n in range(3000)]
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        server, data = self.server, self.server.data
+        status = server.failures.pop() if server.failures else 200
+        if status == 200 and server.ranges and (asked := self.headers["Range"]):
+            first, last = map(int, asked.removeprefix("bytes=").split("-"))
+            status, data = 206, data[first : last + 1]
+        self.send_response(status)
+        self.send_header("Content-Length", str(len(data)))
+        self.send_header("ETag", server.etag)
+        self.end_headers()
+        if self.command == "GET" and status < 300:
+            server.sent += len(data)
+            self.wfile.write(data)
+
+    do_HEAD = do_GET
+
+    def log_message(self, *args):
+        pass
+
+
+@pytest.fixture
+def server(monkeypatch):
+    monkeypatch.setattr(remote, "RETRY_WAITS", (0, 0))
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.data = jsonl({"text": text} for text in TEXTS)
+        server.failures, server.etag, server.sent, server.ranges = [], '"1"', 0, True
+        server.url = f"http://me:secret@127.0.0.1:{server.server_port}/set/a%20b.jsonl?token=secret"
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.mark.parametrize("ranges", [True, False])
+def test_a_url_gives_its_rows_under_a_plain_name(tmp_path, server, ranges):
+    server.ranges = ranges
+    result = read(tmp_path, path=server.url, unit_bytes=MIB)
+    assert (result.texts, result.places[-1]) == (TEXTS, "a b.jsonl:3000")
+    assert "secret" not in repr(result.units)
+
+
+def test_a_unit_fetches_its_own_range_and_retries(tmp_path, server):
+    server.failures = [503, 503]
+    reader, (file,) = open_files(tmp_path, path=server.url)
+    assert server.sent == 0
+    unit = reader.survey(file, MIB, False)[0]
+    server.failures = [503, 500]
+    assert next(reader.read(unit, Tally(), None)).columns["text"][0] == TEXTS[0]
+    assert server.sent < 1.5 * MIB
+
+
+def test_an_object_that_is_replaced_during_the_run(tmp_path, server):
+    reader, files = open_files(tmp_path, path=server.url)
+    server.etag = '"2"'
+    with pytest.raises(DataError, match=r"a b\.jsonl changed"):
+        list(reader.read(next(reader.bundle(files, 32 * MIB)), Tally(), None))
+
+
+@pytest.mark.parametrize(("status", "message"), [(404, "no file matches"), (403, "credentials"), (503, "status 503")])
+def test_a_failure_names_the_url_without_its_credentials(tmp_path, server, status, message):
+    server.failures = [status] * 20
+    with pytest.raises(SettingError, match=message) as raised:
+        names(tmp_path, server.url)
+    assert "/set/a%20b.jsonl" in str(raised.value)
+    assert "secret" not in str(raised.value)
+
+
+def test_a_bucket_is_listed_like_a_folder(tmp_path):
+    store, root = fsspec.filesystem("memory"), f"memory://{tmp_path.name}"
+    store.pipe({f"{root}/b.jsonl": b'{"text": "b"}', f"{root}/_SUCCESS": b""})
+    store.pipe(f"{root}/a/1.parquet", saved(pa.table({"text": TEXTS}), "parquet"))
+    assert names(tmp_path, root) == ["a/1.parquet", "b.jsonl"]
+    assert names(tmp_path, [f"{root}/*.jsonl", f"{root}/**/?.parquet"]) == ["b.jsonl", "a/1.parquet"]
+    assert read(tmp_path, path=root, unit_bytes=300_000).texts == [*TEXTS, "b"]
+    store.rm(root, recursive=True)
