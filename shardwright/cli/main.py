@@ -3,7 +3,6 @@
 import gc
 import os
 import signal
-from contextlib import suppress
 from importlib import import_module
 from types import FrameType
 from typing import Any, NoReturn
@@ -98,12 +97,13 @@ def _interrupt_on_sigterm() -> None:
 def main() -> NoReturn:
     # NumPy's BLAS would start a thread for each core, which costs time and makes forking unsafe. We never call it.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # To find its plugins, pydantic would read the metadata of every installed package.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     # Imports make many objects and little garbage.
     gc.set_threshold(100_000)
     _interrupt_on_sigterm()
     try:
         cli.main(prog_name="shardwright")
     finally:
-        with suppress(ValueError):
-            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
         gc.freeze()  # spares the interpreter's teardown its passes over every object
