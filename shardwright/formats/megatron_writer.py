@@ -8,9 +8,8 @@ import numpy as np
 from shardwright.batches.ragged import Array
 from shardwright.errors import DataError
 from shardwright.formats.columns import Column, OffsetColumn, sync_file
+from shardwright.formats.megatron import DTYPE_CODES, MAGIC
 
-MAGIC = b"MMIDIDX\0\0"
-DTYPE_CODES = {"uint8": 1, "int8": 2, "int16": 3, "int32": 4, "int64": 5, "uint16": 8}
 INT32_MAX = 2**31 - 1
 
 

@@ -11,9 +11,9 @@ from shardwright.batches.ragged import offsets_of
 from shardwright.errors import DataError
 from shardwright.formats.columns import sync_file
 from shardwright.formats.fast_llm import frame
-from shardwright.formats.fast_llm.ranges import RangeWriter
 from shardwright.formats.fast_llm.section import SectionWriter
-from shardwright.formats.fast_llm.tokens import TokenWriter
+from shardwright.formats.fast_llm.sections.range import Writer as RangeWriter
+from shardwright.formats.fast_llm.sections.token import Writer as TokenWriter
 from shardwright.formats.megatron_writer import INT32_MAX, IndexWriter, dtype_code
 from shardwright.formats.spans import covered, outside
 from shardwright.formats.spool import Appender, Mark, read_log

@@ -5,13 +5,18 @@ as narrow as they can be; and, if any document has an id of its own, the ids' of
 """
 
 import struct
+from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
 from shardwright.batches.documents import Origins
-from shardwright.batches.ragged import Ragged
+from shardwright.batches.ragged import Array, Ragged
 from shardwright.formats.columns import Column, OffsetColumn, sync_file, write_array
+from shardwright.formats.faults import Fault, FaultError, damaged
+from shardwright.formats.storage import open_storage
+from shardwright.formats.tables import Offsets, RaggedTable, Table, chunks
 
 MAGIC = b"SWTRACE\0"
 VERSION = 1
@@ -63,3 +68,54 @@ class TraceWriter:
                 ids.copy_to(file, f"<u{widths[2]}")
                 self._id_text.copy_to(file)
             sync_file(file)
+
+
+class Trace:
+    """Random access to a trace, which is opened only when an origin is wanted."""
+
+    def __init__(self, location: str, documents: int) -> None:
+        self._location, self._documents = location, documents
+
+    @cached_property
+    def _tables(self) -> tuple[RaggedTable, Table, Table, RaggedTable | None]:
+        storage = open_storage(self._location)
+        if storage.size < _HEADER.size or storage.head(len(MAGIC)) != MAGIC:
+            raise damaged(self._location, "header", "this is not a trace")
+        _, version, *widths, documents, labels, label_bytes, id_bytes = _HEADER.unpack(storage.head(_HEADER.size))
+        if version != VERSION:
+            raise damaged(self._location, "header", f"the trace version {version} is unknown", "Upgrade shardwright.")
+        if documents != self._documents or not {*widths} <= {1, 2, 4, 8}:
+            raise damaged(self._location, "header", f"it does not describe the shard's {self._documents:,} documents")
+        table = _strings(Table(storage, _HEADER.size, labels + 1, "<i8"), label_bytes)
+        label = table.values.then(documents, f"<u{widths[0]}")
+        row = label.then(documents, f"<u{widths[1]}")
+        ids = _strings(row.then(documents + 1, f"<u{widths[2]}"), id_bytes) if id_bytes else None
+        if (size := ids.values.end if ids else row.end) != storage.size:
+            raise damaged(self._location, "", f"its header implies {size:,} bytes, not {storage.size:,}")
+        return table, label, row, ids
+
+    def take(self, numbers: Array) -> Origins:
+        table, label, row, ids = self._tables
+        used, inverse = np.unique(label.take(numbers), return_inverse=True)
+        if len(used) and used[-1] >= table.offsets.table.count - 1:
+            raise damaged(self._location, "labels", f"label {used[-1]} is not in the table")
+        labels, own = self._text(table.take(used.astype(np.int64))), ids and self._text(ids.take(numbers))
+        return Origins([labels.string(i) for i in range(len(used))], inverse, row.take(numbers).astype(np.int64), own)
+
+    def _text(self, strings: Ragged) -> Ragged:
+        try:
+            np.insert(strings.values, strings.offsets, 0).tobytes().decode("utf-8", "surrogatepass")
+        except UnicodeDecodeError:
+            raise damaged(self._location, "", "a label or an id is not UTF-8") from None
+        return strings
+
+    def faults(self) -> Iterator[Fault]:
+        try:
+            for start, stop in chunks(0, self._tables[1].count):
+                self.take(np.arange(start, stop))
+        except FaultError as error:
+            yield error.fault
+
+
+def _strings(offsets: Table, size: int) -> RaggedTable:
+    return RaggedTable(Offsets(offsets, size, "text offsets"), offsets.then(size, "u1"))

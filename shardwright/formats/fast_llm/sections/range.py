@@ -1,17 +1,39 @@
 """The `range` section: half-open spans, then each document's cumulative span count."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
-from shardwright.batches.ragged import Ragged
+from shardwright.batches.ragged import Array, Ragged
 from shardwright.errors import DataError
 from shardwright.formats.columns import Column, OffsetColumn
-from shardwright.formats.fast_llm.section import Config
+from shardwright.formats.fast_llm.section import Config, Section
+from shardwright.formats.faults import Fault
+from shardwright.formats.tables import Offsets, Table
 
 OPENING, CLOSING = b"range begin", b"range end"
 
 
-class RangeWriter:
+class Reader(Section):
+    opening, closing = OPENING, CLOSING
+
+    def parse(self, start: Table) -> int:
+        count = self.count("num_ranges")
+        self.empty = not count
+        self._pairs = start.then(2 * count, "<i4")
+        table = self._pairs.then(self.count("num_documents") + 1, "<i4")
+        self._offsets = Offsets(table, count, f"cumulative counts of {self.key!r}")
+        return table.end
+
+    def take(self, numbers: Array) -> Ragged:
+        first, counts = self._offsets.runs(numbers)
+        return Ragged.from_lengths(self._pairs.runs(2 * first, 2 * counts).reshape(-1, 2).astype("i8"), counts)
+
+    def faults(self) -> Iterator[Fault]:
+        return self._offsets.faults()
+
+
+class Writer:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._values, self._offsets = Column(path.parent, "<i4"), OffsetColumn(path.parent, "<i4")

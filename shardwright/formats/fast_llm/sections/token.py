@@ -1,16 +1,35 @@
 """The `token` section: every ID, then each document's cumulative token count."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
 from shardwright.batches.ragged import Array
 from shardwright.formats.columns import OffsetColumn
-from shardwright.formats.fast_llm.section import Config
+from shardwright.formats.fast_llm.section import INTEGERS, Config, Section
+from shardwright.formats.faults import Fault
+from shardwright.formats.tables import Offsets, Table
 
 OPENING, CLOSING = b"token begin", b"token end"
 
 
-class TokenWriter:
+class Reader(Section):
+    opening, closing = OPENING, CLOSING
+
+    def parse(self, start: Table) -> int:
+        dtype, _ = self.data_type()
+        if dtype not in INTEGERS:
+            raise self.fault(f"it holds {dtype}, and floats are not token IDs")
+        self.values = start.then(self.count("num_tokens"), dtype)
+        table = self.values.then(self.count("num_documents") + 1, "<i8")
+        self.offsets = Offsets(table, self.values.count, "cumulative token counts")
+        return table.end
+
+    def faults(self) -> Iterator[Fault]:
+        return self.offsets.faults()
+
+
+class Writer:
     """Completes a section whose opening marker and IDs are already in the file, from `begin` on."""
 
     def __init__(self, folder: Path, dtype: str, begin: int) -> None:

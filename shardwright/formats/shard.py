@@ -1,0 +1,182 @@
+"""One shard of any format, as sequences and documents."""
+
+from abc import ABC, abstractmethod
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Protocol
+
+import numpy as np
+
+from shardwright.batches.documents import Documents, Origins, shard_label
+from shardwright.batches.ragged import Array, Ragged, groups, offsets_of
+from shardwright.formats.fast_llm.section import Section
+from shardwright.formats.faults import Fault, FaultError, damaged
+from shardwright.formats.spans import clip
+from shardwright.formats.storage import Storage
+from shardwright.formats.tables import chunks
+
+BATCH_BYTES = 1 << 22
+
+
+class SpanSource(Protocol):
+    def take(self, numbers: Array) -> Ragged:
+        """These documents' half-open spans, not yet clipped."""
+
+
+class OriginSource(Protocol):
+    def take(self, numbers: Array) -> Origins: ...
+
+    def faults(self) -> Iterator[Fault]: ...
+
+
+@dataclass(frozen=True)
+class Numbered:
+    """The origins of documents that have no trace: their shard and their number in it."""
+
+    name: str
+
+    def take(self, numbers: Array) -> Origins:
+        return Origins([shard_label(self.name)], np.zeros(len(numbers), np.int64), numbers)
+
+    def faults(self) -> Iterator[Fault]:
+        return iter(())
+
+
+class Shard(ABC):
+    """Making one reads and checks only headers. Call `check` before trusting its entries.
+
+    As written here, each document is one sequence. A format that groups sequences overrides `bounds` and `members`.
+    """
+
+    format: str  # megatron, legacy, fast-llm or raw
+    first_document = 0  # the number that the file gives to this shard's document 0
+
+    def __init__(self, name: str, data: Storage, dtype: np.dtype[Any], documents: int, sequences: int) -> None:
+        self.name, self.data, self.dtype = name, data, dtype
+        self.num_documents, self.num_sequences = documents, sequences
+        # A view replaces these with those of the data beneath it.
+        self.spans: Mapping[str, SpanSource] = {}
+        self.origins: OriginSource = Numbered(name)
+        self.sections: Mapping[str, Section] = {}  # those that are not interpreted, by key
+        self._checked = False
+
+    @abstractmethod
+    def entries(self, start: int, stop: int) -> tuple[Array, Array]:
+        """The byte starts in `data` and the lengths in tokens of these sequences, both int64."""
+
+    @abstractmethod
+    def members(self, numbers: Array) -> tuple[Array, Array, Array]:
+        """The entries of all these documents' sequences, and how many each document has."""
+
+    @abstractmethod
+    def structure_faults(self) -> Iterator[Fault]:
+        """What would make the tokens or spans read wrong."""
+
+    def bounds(self, start: int, stop: int) -> Array:
+        """The `stop - start + 1` sequence numbers at which these documents begin and end."""
+        return np.arange(start, stop + 1)
+
+    def faults(self) -> Iterator[Fault]:
+        yield from self.structure_faults()
+        yield from self.origins.faults()
+
+    def check(self) -> None:
+        if not self._checked:
+            for fault in self.structure_faults():
+                raise FaultError(fault)
+            self._checked = True
+
+    @property
+    def span_kinds(self) -> tuple[str, ...]:
+        return tuple(self.spans)
+
+    @cached_property
+    def num_tokens(self) -> int:
+        return sum(int(self.lengths(*chunk).sum()) for chunk in chunks(0, self.num_sequences))
+
+    def lengths(self, start: int, stop: int) -> Array:
+        return self.entries(start, stop)[1]
+
+    def sizes(self, start: int, stop: int) -> Array:
+        """The number of tokens in each of these documents."""
+        bounds = self.bounds(start, stop)
+        ends, total = np.zeros(len(bounds), np.int64), 0
+        for first, last in chunks(int(bounds[0]), int(bounds[-1])):  # one document may hold any number of sequences
+            offsets = offsets_of(self.lengths(first, last)) + total
+            low, high = np.searchsorted(bounds, [first, last], "right")
+            ends[low:high], total = offsets[bounds[low:high] - first], int(offsets[-1])
+        return np.diff(ends)
+
+    def document_of(self, sequence: int) -> int:
+        """The last document that starts at or before this sequence."""
+        if sequence < self.num_documents and self.bounds(sequence, sequence + 1).tolist() == [sequence, sequence + 1]:
+            return sequence
+        return bisect_right(range(self.num_documents + 1), sequence, key=lambda d: self.bounds(d, d).item()) - 1
+
+    def tokens(self, starts: Array, lengths: Array) -> Array:
+        """The tokens of these entries, joined."""
+        return self.data.gather(starts, lengths, self.dtype)
+
+    def read(self, numbers: Array) -> Documents:
+        """Any documents, in the order asked for. Nothing is mapped, so memory stays flat."""
+        numbers = np.asarray(numbers, np.int64)
+        if len(numbers) and not 0 <= numbers.min() <= numbers.max() < self.num_documents:
+            raise IndexError(f"{self.name} has {self.num_documents} documents")
+        starts, lengths, counts = self.members(numbers)
+        bounds = offsets_of(counts)
+        sizes = np.diff(offsets_of(lengths)[bounds])
+        spans = {kind: clip(source.take(numbers), sizes) for kind, source in self.spans.items()}
+        return Documents(self.tokens(starts, lengths), lengths, bounds, self.origins.take(numbers), spans)
+
+    def batches(self, start: int = 0, stop: int | None = None) -> Iterator[Documents]:
+        """Whole documents in order: a few MB of them at a time, or one longer one."""
+        for first, last in chunks(start, self.num_documents if stop is None else stop):
+            for a, b in groups(self.sizes(first, last), BATCH_BYTES // self.dtype.itemsize):
+                yield self.read(np.arange(first + a, first + b))
+
+    def sequence_reader(self) -> Callable[[int], Array]:
+        """A function from a sequence's number, which it trusts, to its tokens. Mapped where the format can be."""
+        return lambda number: self.tokens(*self.entries(number, number + 1))
+
+
+class RawShard(Shard):
+    """Bare tokens with no index: one document, which `resegment` can cut."""
+
+    format = "raw"
+
+    def __init__(self, name: str, data: Storage, dtype: np.dtype[Any]) -> None:
+        self._start = _skip_npy_header(data, dtype)
+        self.num_tokens, spare = divmod(data.size - self._start, dtype.itemsize)
+        if spare:
+            cause = f"{data.size - self._start:,} bytes are not a whole number of {dtype.name} tokens"
+            raise damaged(data.location, "", cause, "Check dtype, and that the file was copied whole.")
+        super().__init__(name, data, dtype, min(self.num_tokens, 1), min(self.num_tokens, 1))
+
+    def entries(self, start: int, stop: int) -> tuple[Array, Array]:
+        return np.full(stop - start, self._start), np.full(stop - start, self.num_tokens)
+
+    def members(self, numbers: Array) -> tuple[Array, Array, Array]:
+        return *self.entries(0, len(numbers)), np.ones(len(numbers), np.int64)
+
+    def structure_faults(self) -> Iterator[Fault]:
+        return iter(())
+
+    def sequence_reader(self) -> Callable[[int], Array]:
+        whole = self.data.mapped()
+        return super().sequence_reader() if whole is None else lambda _: whole[self._start :].view(self.dtype)
+
+
+def _skip_npy_header(data: Storage, dtype: np.dtype[Any]) -> int:
+    """Some `.npy` token files are bare and some are real; a real one's header must not be read as tokens."""
+    head = data.head(1 << 12)
+    if not head.startswith(b"\x93NUMPY"):
+        return 0
+    text = 10 if head[6:7] == b"\x01" else 12
+    start = text + int.from_bytes(head[8:text], "little")
+    described = head[text:start].decode("latin-1")
+    if start > len(head) or f"'{dtype.str}'" not in described or "'fortran_order': False" not in described:
+        cause = f"this NumPy array does not hold {dtype.name} in row order: {described.strip()[:100]!r}"
+        raise damaged(data.location, "header", cause, "Give the dtype that the header names.")
+    return start

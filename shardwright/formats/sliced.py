@@ -1,0 +1,53 @@
+"""A run of another shard's documents, as a Fast-LLM `slice` names one."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from shardwright.batches.ragged import Array
+from shardwright.formats.faults import Fault, damaged
+from shardwright.formats.shard import Shard
+
+
+@dataclass(frozen=True)
+class _Shifted:
+    """A source of spans or origins, renumbered."""
+
+    source: Any
+    first: int
+
+    def take(self, numbers: Array) -> Any:
+        return self.source.take(numbers + self.first)
+
+    def faults(self) -> Iterator[Fault]:
+        yield from self.source.faults()
+
+
+class SlicedShard(Shard):
+    def __init__(self, whole: Shard, start: int, stop: int) -> None:
+        if not 0 <= start <= stop <= whole.num_documents:
+            cause = f"documents {start} to {stop} are wanted, but it has {whole.num_documents}"
+            raise damaged(whole.data.location, "", cause, "Open the dataset again.")
+        self.whole, self.format, self.first_document = whole, whole.format, start
+        self._first = int(whole.bounds(start, start)[0])
+        sequences = int(whole.bounds(stop, stop)[0]) - self._first
+        super().__init__(whole.name, whole.data, whole.dtype, stop - start, sequences)
+        self.spans = {kind: _Shifted(source, start) for kind, source in whole.spans.items()}
+        self.origins = _Shifted(whole.origins, start)
+        self.sections = whole.sections
+
+    def entries(self, start: int, stop: int) -> tuple[Array, Array]:
+        return self.whole.entries(start + self._first, stop + self._first)
+
+    def members(self, numbers: Array) -> tuple[Array, Array, Array]:
+        return self.whole.members(numbers + self.first_document)
+
+    def bounds(self, start: int, stop: int) -> Array:
+        return self.whole.bounds(start + self.first_document, stop + self.first_document) - self._first
+
+    def structure_faults(self) -> Iterator[Fault]:
+        return self.whole.structure_faults()
+
+    def sequence_reader(self) -> Callable[[int], Array]:
+        read, first = self.whole.sequence_reader(), self._first
+        return lambda number: read(number + first)

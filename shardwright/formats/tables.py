@@ -1,0 +1,89 @@
+"""Arrays inside a file, read in pieces."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from shardwright.batches.ragged import Array, Ragged
+from shardwright.formats.faults import Fault, damaged, faults_where
+from shardwright.formats.storage import Storage
+
+CHUNK = 1 << 16  # entries at a time: enough to hide Python, few enough to stay in the processor's cache
+
+
+def chunks(start: int, stop: int, size: int = CHUNK) -> Iterator[tuple[int, int]]:
+    return ((first, min(first + size, stop)) for first in range(start, stop, size))
+
+
+class Table:
+    """`count` values from the byte `offset` on."""
+
+    def __init__(self, storage: Storage, offset: int, count: int, dtype: str | np.dtype[Any]) -> None:
+        self.storage, self.offset, self.count, self.dtype = storage, offset, count, np.dtype(dtype)
+        self.end = offset + count * self.dtype.itemsize
+
+    def then(self, count: int, dtype: str | np.dtype[Any]) -> "Table":
+        """The table that follows this one."""
+        return Table(self.storage, self.end, count, dtype)
+
+    def read(self, start: int, stop: int) -> Array:
+        if not 0 <= start <= stop <= self.count:
+            raise IndexError(f"{start} to {stop} is outside the {self.count} entries in {self.storage.location}")
+        return self.storage.array(self.offset + int(start) * self.dtype.itemsize, int(stop - start), self.dtype)
+
+    def runs(self, starts: Array, counts: Array) -> Array:
+        return self.storage.gather(self.offset + starts * self.dtype.itemsize, counts, self.dtype)
+
+    def take(self, numbers: Array) -> Array:
+        return self.runs(numbers, np.ones(len(numbers), np.int64))
+
+    def mapped(self) -> Array | None:
+        whole = self.storage.mapped()
+        return None if whole is None else whole[self.offset : self.end].view(self.dtype)
+
+
+@dataclass(frozen=True)
+class Offsets:
+    """A table that should rise from 0 to `total`, and so cuts `total` things into runs."""
+
+    table: Table
+    total: int
+    what: str  # for errors, as in "document boundaries"
+
+    def runs(self, numbers: Array) -> tuple[Array, Array]:
+        """Where each of these runs starts, and its length."""
+        if len(numbers) and (np.diff(numbers) == 1).all():
+            edges = self.table.read(int(numbers[0]), int(numbers[-1]) + 2).astype(np.int64)
+            starts, ends = edges[:-1], edges[1:]
+        else:
+            starts, ends = self.table.runs(numbers, np.full(len(numbers), 2)).astype(np.int64).reshape(-1, 2).T
+        if ((starts < 0) | (ends < starts) | (ends > self.total)).any():
+            raise damaged(self.table.storage.location, self.what, f"they do not rise from 0 to {self.total:,}")
+        return starts, ends - starts
+
+    def faults(self) -> Iterator[Fault]:
+        table, file = self.table, self.table.storage.location
+        first, last = table.read(0, 1).item(), table.read(table.count - 1, table.count).item()
+        if (first, last) != (0, self.total):
+            yield Fault(file, self.what, f"they run from {first:,} to {last:,}, not from 0 to {self.total:,}")
+        for start, stop in chunks(0, table.count - 1):
+            yield from self._falls(start, table.read(start, stop + 1))
+
+    def _falls(self, start: int, edges: Array) -> Iterator[Fault]:
+        return faults_where(
+            edges[1:] < edges[:-1],
+            self.table.storage.location,
+            lambda i: (f"{self.what}, entry {start + i + 1}", f"they fall from {edges[i]:,} to {edges[i + 1]:,}"),
+        )
+
+
+@dataclass(frozen=True)
+class RaggedTable:
+    offsets: Offsets
+    values: Table
+
+    def take(self, numbers: Array) -> Ragged:
+        starts, counts = self.offsets.runs(numbers)
+        return Ragged.from_lengths(self.values.runs(starts, counts), counts)

@@ -1,0 +1,236 @@
+"""Finds the shards that a path names, without reading their tokens."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from shardwright.errors import DataError, did_you_mean
+from shardwright.formats import megatron
+from shardwright.formats.detect import token_dtype
+from shardwright.formats.fast_llm.frame import SUFFIX
+from shardwright.formats.faults import Fault, FaultError, damaged
+from shardwright.formats.locations import is_file, is_folder, is_url, listing, locate, matches
+from shardwright.formats.storage import open_storage
+from shardwright.reading import fast_llm_config
+from shardwright.reading.fast_llm_config import FastLLMConfig
+from shardwright.reading.manifests import (
+    MANIFEST,
+    UNFINISHED,
+    Manifest,
+    every_file,
+    file_faults,
+    read_manifest,
+    refuse_unfinished,
+    shards_of_manifest,
+)
+from shardwright.reading.refs import TRAIN, ShardRef
+
+__all__ = ["Catalog", "Paths", "ShardRef", "discover", "shards_of_manifest"]
+
+Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+_SUFFIXES = (".bin", ".idx", SUFFIX)
+
+
+@dataclass(frozen=True)
+class Catalog:
+    path: str  # what was asked for, for messages
+    shards: list[ShardRef]
+    manifest: Manifest | None = None  # if the shards are exactly those of one dataset that we wrote
+    manifests: dict[str, Manifest] = field(default_factory=dict)  # by folder: every one that a shard belongs to
+    configs: list[FastLLMConfig] = field(default_factory=list)  # those that chose shards; a manifest goes first
+    faults: list[Fault] = field(default_factory=list)  # files that differ from their manifest
+
+    @property
+    def splits(self) -> list[str]:
+        return sorted({ref.split for ref in self.shards} or {TRAIN}, key=lambda split: (split != TRAIN, split))
+
+    def select(self, split: str | None) -> list[ShardRef]:
+        """The shards of one split, which must be named where there are several."""
+        splits, listed = self.splits, ", ".join(map(repr, self.splits))
+        if split is None and len(splits) > 1:
+            raise DataError(f"{self.path} has the splits {listed}. Choose one, as in split={splits[0]!r}.")
+        if split is not None and split not in splits:
+            raise DataError(f"{self.path} has no split {split!r}, only {listed}.{did_you_mean(split, splits)}")
+        return [ref for ref in self.shards if split in (None, ref.split)]
+
+
+def discover(path: Paths, index_file: Paths | None = None, dtype: Any = None, strict: bool = True) -> Catalog:
+    """Without `strict`, files that differ from their manifest are listed in `faults` and not refused."""
+    search, places = _Search(None if dtype is None else token_dtype(dtype).name), _listed(path)
+    shown = ", ".join(places[:3]) + (", ..." if len(places) > 3 else "")
+    if index_file is None:
+        found = [ref for place in places for ref in search.anything(place)]
+    else:
+        indexes = _listed(index_file)
+        if len(places) not in (1, len(indexes)):
+            raise DataError(f"There are {len(places)} data files but {len(indexes)} index files. Give one for each.")
+        found = [search.pair(places[i % len(places)], index) for i, index in enumerate(indexes)]
+    manifests = {folder: manifest for folder, manifest in search.manifests.items() if manifest}
+    if not found and not manifests:
+        remedy = "Give a folder, prefix, file or glob of Megatron or Fast-LLM files, or a dtype for bare tokens."
+        raise damaged(shown or "[]", "", "no corpus was found", remedy)
+    if strict and search.faults:
+        raise FaultError(search.faults[0])
+    shards = _name(found)
+    own = next((manifest for at, manifest in manifests.items() if shards == shards_of_manifest(at, manifest)), None)
+    return Catalog(shown, shards, own, manifests, search.configs, list(dict.fromkeys(search.faults)))
+
+
+def _listed(paths: Paths) -> list[str]:
+    return [locate(paths)] if isinstance(paths, str | os.PathLike) else [locate(path) for path in paths]
+
+
+def _stem(location: str) -> str:
+    """Without a suffix that we know. Other dots belong to the name."""
+    stem, suffix = os.path.splitext(location)
+    return stem if suffix in (*_SUFFIXES, ".npy") else location
+
+
+def _path_name(location: str, root: str) -> str:
+    inside = location.startswith(f"{root}/")
+    return _stem(location[len(root) + 1 :].replace("/", "__") if inside else os.path.basename(location))
+
+
+class _Search:
+    def __init__(self, dtype: str | None) -> None:
+        self._dtype = dtype
+        self._suffixes = (*_SUFFIXES, ".npy") if dtype else _SUFFIXES
+        self._visited: set[str] = set()
+        self._listed: dict[str, tuple[ShardRef, list[dict[str, Any]]]] = {}  # by index, or else by data file
+        self.manifests: dict[str, Manifest | None] = {}
+        self.configs: list[FastLLMConfig] = []
+        self.faults: list[Fault] = []
+
+    def anything(self, place: str) -> list[ShardRef]:
+        if is_file(place):
+            if os.path.basename(place) == MANIFEST:
+                return self._folder(os.path.dirname(place), os.path.dirname(place))
+            if place.endswith((".yaml", ".yml")):
+                return list(self._config(place, os.path.dirname(place)))
+            return [self._file(place)]
+        if is_folder(place) and (found := self._folder(place, place)):
+            return found
+        # A prefix may share its name with a folder of source text.
+        if found := [self._file(place + suffix) for suffix in self._suffixes if is_file(place + suffix)]:
+            return found
+        if is_folder(place):
+            return []
+        refuse_unfinished(os.path.dirname(place))
+        if any(character in place for character in "*?[") and (found := self._glob(place)):
+            return found
+        raise damaged(place, "", "there is no such folder, file or prefix of a corpus", "Check the path.")
+
+    def _glob(self, pattern: str) -> list[ShardRef]:
+        places = [place for place in matches(pattern) if os.path.basename(place) != "trace"]
+        known = [place for place in places if place.endswith(self._suffixes) or is_folder(place)]
+        return [ref for place in known or places for ref in self.anything(place)]
+
+    def _manifest(self, folder: str) -> Manifest | None:
+        if folder not in self.manifests:
+            refuse_unfinished(folder)
+            if manifest := self.manifests.setdefault(folder, read_manifest(folder)):
+                for ref, shard in zip(shards_of_manifest(folder, manifest), manifest["shards"], strict=True):
+                    self._listed[ref.index or ref.data] = ref, shard["files"]
+        return self.manifests[folder]
+
+    def _folder(self, folder: str, root: str) -> list[ShardRef]:
+        real = folder if is_url(folder) else os.path.realpath(folder)
+        if real in self._visited:  # a link back up, or a second way in
+            return []
+        self._visited.add(real)
+        names = listing(folder)
+        if (MANIFEST in names or UNFINISHED in names) and (manifest := self._manifest(folder)):
+            self.faults += file_faults(folder, every_file(manifest))
+            return [replace(ref, name=_path_name(ref.data, root)) for ref in shards_of_manifest(folder, manifest)]
+        # A config for `training` sorts after, and so replaces, one that names no split.
+        if configs := {split: name for name in names if (split := fast_llm_config.split_of(name))}:
+            return [ref for name in configs.values() for ref in self._config(f"{folder}/{name}", root)]
+        found = []
+        for name in sorted(names, key=lambda name: name + "/" * names[name]):
+            if name.startswith(".") or (names[name] and name == "trace"):
+                continue
+            if names[name]:
+                found += self._folder(f"{folder}/{name}", root)
+            elif name.endswith(self._suffixes) and not (name.endswith(".idx") and f"{_stem(name)}.bin" in names):
+                found.append(replace(self._file(f"{folder}/{name}"), name=_path_name(f"{folder}/{name}", root)))
+        return found
+
+    def _config(self, file: str, root: str) -> Iterator[ShardRef]:
+        self._manifest(os.path.dirname(file))
+        config = fast_llm_config.read_config(file)
+        self.configs.append(config)
+        for data, fractions in fast_llm_config.members(config.tree):
+            ref = replace(self._file(data), name=_path_name(data, root), split=config.split)
+            if fractions and fractions != (0, 1):
+                ref = replace(ref, documents=fast_llm_config.slice_documents(ref.open(check=False), fractions, file))
+            yield ref
+
+    def _file(self, file: str) -> ShardRef:
+        stem = _stem(file)
+        if file.endswith(".bin") and is_file(f"{stem}.idx"):
+            return self.pair(file, f"{stem}.idx")
+        if file.endswith(".idx") or (stem == file and open_storage(file).head(9) == megatron.MAGIC):
+            data = f"{os.path.splitext(file)[0]}.bin"
+            if not is_file(data) and not os.path.islink(data):
+                refuse_unfinished(os.path.dirname(file))
+                remedy = "Put it there, or open the data file with this one as its index_file."
+                raise damaged(file, "", f"this index has no data file {os.path.basename(data)} beside it", remedy)
+            return self.pair(data, file)
+        # A data file of ours that has lost its index is reported as such, not read as bare tokens.
+        return self._known(f"{stem}.idx" if file.endswith(".bin") else file) or self._bare(file)
+
+    def _bare(self, file: str) -> ShardRef:
+        return ShardRef(os.path.basename(_stem(file)), TRAIN, file, dtype=self._dtype)
+
+    def pair(self, data: str, index: str) -> ShardRef:
+        if not is_file(data) and is_file(f"{data}.bin"):
+            data += ".bin"
+        self._manifest(os.path.dirname(data))
+        return replace(self._known(index) or self._bare(index), data=data, index=index, dtype=None)
+
+    def _known(self, file: str) -> ShardRef | None:
+        """One shard of a dataset that we wrote keeps its split and its trace."""
+        self._manifest(folder := os.path.dirname(file))
+        if file not in self._listed:
+            return None
+        ref, files = self._listed[file]
+        self.faults += file_faults(folder, files)
+        return ref
+
+
+def _name(found: list[ShardRef]) -> list[ShardRef]:
+    """Each shard once, under a name of its own. The slices of one file share a label."""
+    distinct: dict[ShardRef, ShardRef] = {}
+    for ref in found:
+        distinct.setdefault(replace(ref, name=""), ref)
+    refs = list(distinct.values())
+    files = [ref.index or ref.data for ref in refs]
+    labels = {file: ref.name for file, ref in zip(files, refs, strict=True)}
+    if len({*labels.values()}) < len(labels):
+        root = os.path.commonprefix(files).rpartition("/")[0]  # noqa: RUF071 (commonpath would spoil a URL)
+        labels = dict(zip(labels, _numbered([_path_name(file, root) for file in labels]), strict=True))
+    uses = Counter(files)
+    names = _numbered(
+        [
+            labels[file] if uses[file] == 1 or ref.split == TRAIN else f"{labels[file]}_{ref.split}"
+            for file, ref in zip(files, refs, strict=True)
+        ]
+    )
+    return [
+        replace(ref, name=name, label="" if name == labels[file] else labels[file])
+        for file, ref, name in zip(files, refs, names, strict=True)
+    ]
+
+
+def _numbered(names: list[str]) -> list[str]:
+    """A repeated name gets the first number that makes it unique."""
+    taken, seen, unique = set(names), set(), []
+    for name in names:
+        if name in seen:
+            name = next(f"{name}_{n}" for n in range(2, len(taken) + 3) if f"{name}_{n}" not in taken)
+            taken.add(name)
+        seen.add(name)
+        unique.append(name)
+    return unique

@@ -1,0 +1,39 @@
+"""Where a shard is: enough to open it in any process."""
+
+from dataclasses import dataclass
+
+from shardwright.formats.detect import open_shard
+from shardwright.formats.shard import Shard
+from shardwright.formats.sliced import SlicedShard
+from shardwright.formats.storage import open_storage
+from shardwright.formats.trace import Trace
+
+TRAIN = "train"
+
+
+@dataclass(frozen=True)
+class ShardRef:
+    name: str  # unique in its catalog, and the name for a view or conversion of this shard
+    split: str
+    data: str  # an absolute path or a URL, like the other files
+    index: str | None = None
+    trace: str | None = None
+    dtype: str | None = None  # of bare tokens
+    documents: tuple[int, int] | None = None  # the half-open range of a Fast-LLM slice
+    label: str = ""  # the name in tags and ids, if that is not `name`: the slices of a file share theirs
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        return tuple(file for file in (self.data, self.index, self.trace) if file)
+
+    def open(self, check: bool = True) -> Shard:
+        """Without `check`, only headers and sizes are checked, and `faults()` can list the rest."""
+        index = open_storage(self.index) if self.index else None
+        shard = open_shard(self.label or self.name, open_storage(self.data), index, self.dtype)
+        if self.trace:
+            shard.origins = Trace(self.trace, shard.num_documents)
+        if self.documents:
+            shard = SlicedShard(shard, *self.documents)
+        if check:
+            shard.check()
+        return shard
