@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from threading import Thread
 from typing import Any
 
 import numpy as np
@@ -120,25 +119,13 @@ class Encoder:
         return np.concatenate(arrays)
 
     def _probe(self) -> str | None:
-        texts, reference = probe_texts(self.definition), self.reference
-        expected: list[Array] = []
-
-        def ask_reference() -> None:
-            expected.extend(_or_nothing(reference, texts))
-
-        # The reference encodes without the interpreter's lock, so it can work while gigatoken loads.
-        thread = Thread(target=ask_reference)
-        thread.start()
+        texts = probe_texts(self.definition)
         try:
-            found = self._fast.encode(texts)
+            found, expected = self._fast.encode(texts), self.reference.encode(texts)
         except BaseException as error:  # a panic in Rust is no Exception
             if isinstance(error, KeyboardInterrupt | SystemExit):
                 raise
-            return f"the fast engine can't load it ({error})"
-        finally:
-            thread.join()
-        if not expected:
-            return "the tokenizer refuses some texts"
+            return f"the fast engine can't load it or be compared on it ({error})"
         for text, ours, theirs in zip(texts, found, expected, strict=True):
             if ours.tobytes() != theirs.tobytes() and not self._fast.is_flagged(ours):
                 return f"the fast engine gives other IDs for {text[:40]!a}"
@@ -158,13 +145,6 @@ class Encoder:
                 f"The fast engine and the reference give different IDs for {excerpt!a}. "
                 "Set `engine: reference` on the tokenize step, and please report this with the tokenizer's name."
             )
-
-
-def _or_nothing(reference: Reference, texts: Sequence[str]) -> list[Array]:
-    try:
-        return reference.encode(texts)
-    except ValueError:
-        return []
 
 
 def _join(arrays: list[Array], before: Sequence[int], after: Sequence[int]) -> Ragged:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from shardwright.batches.ragged import Array, offsets_of
+from shardwright.batches.ragged import Array
 
 # tests/slow/test_code_point_sweep.py checks these against the installed engines.
 _CLASSED_DIFFERENTLY = (
@@ -33,14 +33,17 @@ class Guard:
         positions = [position for position, text in enumerate(texts) if not text.isascii()]
         if not positions:
             return []
-        chosen = [texts[position] for position in positions]
-        codes = np.frombuffer(b"".join([text.encode("utf-32-le") for text in chosen]), "<u4")
-        places = np.flatnonzero(codes > 0x7F)
-        codes = codes[places]
+        # UTF-16 is little more than a copy of such a string, and few of its units need a closer look.
+        encoded = [texts[position].encode("utf-16-le") for position in positions]
+        units = np.frombuffer(b"".join(encoded), "<u2")
+        places = np.flatnonzero(units > 0x7F)
+        units = units[places]
+        codes = np.frombuffer(units.tobytes().decode("utf-16-le").encode("utf-32-le"), "<u4")
         if not self._table[codes].any():
             return []
         self._ask(codes[self._table[codes] == _UNASKED])
-        ends = offsets_of(np.fromiter(map(len, chosen), np.int64, len(chosen)))[1:]
+        places = places[units & 0xFC00 != 0xDC00]  # one for each code point: not the second of a surrogate pair
+        ends = np.cumsum([len(text) // 2 for text in encoded])
         hits = np.searchsorted(ends, places[self._table[codes] == _RISKY], "right")
         return [positions[hit] for hit in sorted(set(hits.tolist()))]
 

@@ -13,6 +13,7 @@ from shardwright.tokenization import encoder as encoder_module
 from shardwright.tokenization import fast
 from shardwright.tokenization.allow_list import refusal
 from shardwright.tokenization.cutting import Cutter
+from shardwright.tokenization.guard import Guard
 from shardwright.tokenization.kinds import REGEXES
 from tests.tokenization import builders as b
 from tests.tokenization.helpers import as_lists, expected_ids, fuzz, make_encoder
@@ -48,6 +49,30 @@ def test_each_allowed_kind_gives_the_reference_ids(style):
 def test_a_vocabulary_with_tokens_of_several_words(style):
     spec = b.sentencepiece_style(style, across_words=True)
     assert_exact(spec, [*b.TEXTS[:4], *(text * 9 + "</s>" for text in b.TEXTS[:4]), *fuzz(200)])
+
+
+@pytest.mark.parametrize("split", [True, False])
+@pytest.mark.parametrize("scheme", ["always", "first", "never"])
+def test_each_setting_of_metaspace(scheme, split):
+    spec = b.sentencepiece_style(across_words=split)
+    spec["pre_tokenizer"] |= {"prepend_scheme": scheme, "split": split}
+    texts = [*(text * 9 + "</s>" for text in b.TEXTS[:4]), *fuzz(200, ["</s>", "<X>"])]
+    assert_exact(b.with_token(spec, "<X>"), texts)
+
+
+@pytest.mark.parametrize("ignore_merges", [True, False])
+def test_a_token_that_no_merge_makes(ignore_merges):
+    spec = b.from_merges([("a", "r")], "llama3")
+    spec = b.with_model(spec | {"added_tokens": []}, ignore_merges=ignore_merges)
+    spec["model"]["vocab"] |= {"foo": 257, "Ġbar": 258}
+    assert (expected_ids(spec, ["foo bar"]) == [[257, 258]]) == ignore_merges
+    assert_exact(spec, ["foo bar", *fuzz(200)])
+
+
+def test_the_guard_tells_texts_apart_after_characters_of_any_width():
+    texts = ["🙂" * 9, "\u0295", "a", "é🙂", "🙂\U0001e900", "中", "²", "\u07fd"]
+    assert Guard(nfc=False, numerals=False).risky(texts) == [1, 4]
+    assert Guard(nfc=True, numerals=True).risky(texts) == [1, 4, 6, 7]
 
 
 def pairs_of(text):

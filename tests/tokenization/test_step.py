@@ -211,10 +211,9 @@ def test_a_remote_worker_needs_only_the_pickle(started, folder):
 
 
 FORKING = """
-import os, sys, time
+import os, sys
 from tests.tokenization.helpers import Log, make_stage, run
 def threads():
-    time.sleep(0.05)  # a joined thread takes a moment to vanish
     return len(os.listdir("/proc/self/task"))
 before = threads()
 stage = make_stage(sys.argv[1])
