@@ -26,7 +26,7 @@ class Column:
     def __init__(self, folder: Path, dtype: str) -> None:
         from tempfile import SpooledTemporaryFile
 
-        self._file = SpooledTemporaryFile(_BLOCK, dir=folder)  # noqa: SIM115
+        self._file = SpooledTemporaryFile(_BLOCK, dir=str(folder))  # noqa: SIM115
         self._dtype = dtype
 
     def __del__(self) -> None:

@@ -21,7 +21,7 @@ class _InclusiveSpans:
 
     @cached_property
     def _offsets(self) -> Array | None:
-        return self.counts and offsets_of(self.counts.read(0, self.counts.count))
+        return offsets_of(self.counts.read(0, self.counts.count)) if self.counts else None
 
     def take(self, numbers: Array) -> Ragged:
         first, counts = numbers, np.ones(len(numbers), np.int64)

@@ -99,7 +99,8 @@ class Trace:
         used, inverse = np.unique(label.take(numbers), return_inverse=True)
         if len(used) and used[-1] >= table.offsets.table.count - 1:
             raise damaged(self._location, "labels", f"label {used[-1]} is not in the table")
-        labels, own = self._text(table.take(used.astype(np.int64))), ids and self._text(ids.take(numbers))
+        labels = self._text(table.take(used.astype(np.int64)))
+        own = self._text(ids.take(numbers)) if ids else None
         return Origins([labels.string(i) for i in range(len(used))], inverse, row.take(numbers).astype(np.int64), own)
 
     def _text(self, strings: Ragged) -> Ragged:

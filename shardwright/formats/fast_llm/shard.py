@@ -41,7 +41,8 @@ class FastLLMShard(Shard):
         self.spans, self.sections = {kind: spans[kind] for kind in SPAN_KINDS if kind in spans}, others
 
     def _bytes(self, positions: Array) -> Array:
-        return self._tokens.values.offset + positions * self.dtype.itemsize
+        starts: Array = self._tokens.values.offset + positions * self.dtype.itemsize
+        return starts
 
     def entries(self, start: int, stop: int) -> tuple[Array, Array]:
         edges = self._tokens.offsets.table.read(start, stop + 1)
