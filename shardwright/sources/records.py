@@ -70,7 +70,7 @@ def gather(records: Iterable[Record], fields: Sequence[str], untyped: bool = Fal
         bad = {position: r.fault for position, r in enumerate(held) if r.fault}
         first, last = last + 1, last + len(held)
         lines = [r.line for r in held]
-        yield Records(columns, np.arange(first, last + 1), last, size, bad, range(len(held)), lines, untyped)
+        yield Records(columns, np.arange(first, last + 1), last, size, bad, range(len(held)), lines, untyped=untyped)
 
 
 def listed(names: Iterable[str]) -> str:
