@@ -1,12 +1,14 @@
 """Arrays that grow in flat memory, for files that store one whole array after another."""
 
 import os
-from pathlib import Path
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
 import numpy as np
 
 from shardwright.batches.ragged import Array
+
+if TYPE_CHECKING:  # readers import this module, and pathlib is slow to load
+    from pathlib import Path
 
 _BLOCK = 1 << 21
 
@@ -23,7 +25,7 @@ def sync_file(file: IO[bytes]) -> None:
 class Column:
     """Small columns stay in memory. Larger ones spill to a nameless file in `folder`, which a crash can't leave."""
 
-    def __init__(self, folder: Path, dtype: str) -> None:
+    def __init__(self, folder: "Path", dtype: str) -> None:
         from tempfile import SpooledTemporaryFile
 
         self._file = SpooledTemporaryFile(_BLOCK, dir=str(folder))  # noqa: SIM115
@@ -44,7 +46,7 @@ class Column:
 class OffsetColumn(Column):
     """Takes lengths, and stores 0 followed by their running total."""
 
-    def __init__(self, folder: Path, dtype: str = "<i8") -> None:
+    def __init__(self, folder: "Path", dtype: str = "<i8") -> None:
         super().__init__(folder, dtype)
         self.count = self.total = 0
         super().append(np.zeros(1, np.int64))

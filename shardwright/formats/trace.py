@@ -7,7 +7,7 @@ as narrow as they can be; and, if any document has an id of its own, the ids' of
 import struct
 from collections.abc import Iterator
 from functools import cached_property
-from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,6 +17,9 @@ from shardwright.formats.columns import Column, OffsetColumn, sync_file, write_a
 from shardwright.formats.faults import Fault, FaultError, damaged
 from shardwright.formats.storage import open_storage
 from shardwright.formats.tables import Offsets, RaggedTable, Table, chunks
+
+if TYPE_CHECKING:  # readers import this module, and pathlib is slow to load
+    from pathlib import Path
 
 MAGIC = b"SWTRACE\0"
 VERSION = 1
@@ -33,7 +36,7 @@ def _width(largest: int) -> int:
 
 
 class TraceWriter:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: "Path") -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         self._path = path
         self._numbers: dict[str, int] = {}

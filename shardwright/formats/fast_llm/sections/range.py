@@ -1,8 +1,7 @@
 """The `range` section: half-open spans, then each document's cumulative span count."""
 
 from collections.abc import Iterator
-from pathlib import Path
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
 from shardwright.batches.ragged import Array, Ragged
 from shardwright.errors import DataError
@@ -10,6 +9,9 @@ from shardwright.formats.columns import Column, OffsetColumn
 from shardwright.formats.fast_llm.section import Config, Section
 from shardwright.formats.faults import Fault
 from shardwright.formats.tables import Offsets, Table
+
+if TYPE_CHECKING:  # readers import this module, and pathlib is slow to load
+    from pathlib import Path
 
 OPENING, CLOSING = b"range begin", b"range end"
 
@@ -34,7 +36,7 @@ class Reader(Section):
 
 
 class Writer:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: "Path") -> None:
         self._path = path
         self._values, self._offsets = Column(path.parent, "<i4"), OffsetColumn(path.parent, "<i4")
 

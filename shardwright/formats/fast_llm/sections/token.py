@@ -1,14 +1,16 @@
 """The `token` section: every ID, then each document's cumulative token count."""
 
 from collections.abc import Iterator
-from pathlib import Path
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
 from shardwright.batches.ragged import Array
 from shardwright.formats.columns import OffsetColumn
 from shardwright.formats.fast_llm.section import INTEGERS, Config, Section
 from shardwright.formats.faults import Fault
 from shardwright.formats.tables import Offsets, Table
+
+if TYPE_CHECKING:  # readers import this module, and pathlib is slow to load
+    from pathlib import Path
 
 OPENING, CLOSING = b"token begin", b"token end"
 
@@ -32,7 +34,7 @@ class Reader(Section):
 class Writer:
     """Completes a section whose opening marker and IDs are already in the file, from `begin` on."""
 
-    def __init__(self, folder: Path, dtype: str, begin: int) -> None:
+    def __init__(self, folder: "Path", dtype: str, begin: int) -> None:
         self._offsets = OffsetColumn(folder)
         self._dtype, self._begin = dtype, begin
 
