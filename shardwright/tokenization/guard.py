@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from shardwright.batches.ragged import Array
+from shardwright.batches.ragged import Array, groups
 
 # tests/slow/test_code_point_sweep.py checks these against the installed engines.
 _CLASSED_DIFFERENTLY = (
@@ -13,6 +13,7 @@ _CLASSED_DIFFERENTLY = (
 _COMPOSED_DIFFERENTLY = "7FD 897-89F 8CA-8D3 9FE C3C D3B-D3C EBA 1715 1ABF-1ACE 1DF6-1DFA A82C"
 
 _SAFE, _RISKY, _UNASKED = range(3)
+_CHARACTERS_AT_ONCE = 1 << 17  # so that the copies stay in the processor's cache
 
 
 class Guard:
@@ -31,10 +32,16 @@ class Guard:
     def risky(self, texts: Sequence[str]) -> list[int]:
         """The positions of those texts."""
         positions = [position for position, text in enumerate(texts) if not text.isascii()]
-        if not positions:
-            return []
+        chosen = [texts[position] for position in positions]
+        return [
+            positions[first + hit]
+            for first, stop in groups(np.fromiter(map(len, chosen), np.int64, len(chosen)), _CHARACTERS_AT_ONCE)
+            for hit in self._scan(chosen[first:stop])
+        ]
+
+    def _scan(self, texts: list[str]) -> list[int]:
         # UTF-16 is little more than a copy of such a string, and few of its units need a closer look.
-        encoded = [texts[position].encode("utf-16-le") for position in positions]
+        encoded = [text.encode("utf-16-le") for text in texts]
         units = np.frombuffer(b"".join(encoded), "<u2")
         places = np.flatnonzero(units > 0x7F)
         units = units[places]
@@ -44,8 +51,7 @@ class Guard:
         self._ask(codes[self._table[codes] == _UNASKED])
         places = places[units & 0xFC00 != 0xDC00]  # one for each code point: not the second of a surrogate pair
         ends = np.cumsum([len(text) // 2 for text in encoded])
-        hits = np.searchsorted(ends, places[self._table[codes] == _RISKY], "right")
-        return [positions[hit] for hit in sorted(set(hits.tolist()))]
+        return sorted(set(np.searchsorted(ends, places[self._table[codes] == _RISKY], "right").tolist()))
 
     def _ask(self, codes: Array) -> None:
         from tokenizers.pre_tokenizers import Digits
