@@ -1,4 +1,4 @@
-"""JSON Lines. msgspec decodes a batch in one sweep; only a line that it refuses is looked at in Python."""
+"""JSON Lines. The standard `json` module says what a line means; faster decoders take the lines on which they agree."""
 
 import io
 import json
@@ -12,11 +12,13 @@ import numpy as np
 
 from shardwright.sources import json_values
 from shardwright.sources.json_values import LENIENT, NOT_AN_OBJECT, TOO_DEEP, dig, names_in
-from shardwright.sources.options import Options
+from shardwright.sources.options import STRUCTURED, Options
 from shardwright.sources.records import MARK, Records
 from shardwright.sources.streams import Lines, Stream, split_lines
 
 _REFUSED = (msgspec.DecodeError, ValueError, RecursionError)
+_LONG = range(1 << 10, 4 << 20)  # line lengths at which simdjson wins, and its buffers stay small
+_SCALARS = frozenset((str, int, float, bool, type(None)))
 
 
 @cache
@@ -29,6 +31,27 @@ def _decoder(keys: tuple[str, ...]) -> tuple[Any, Callable[[bytes], Any]]:
     names = {f"f{n}": key for n, key in enumerate(keys)}
     struct = msgspec.defstruct("Row", [(name, Any, None) for name in names], rename=names, gc=False)
     return struct, msgspec.json.Decoder(struct).decode
+
+
+def _long_line_decoder(keys: tuple[str, ...]) -> Callable[[bytes], Any]:
+    """Like `_decoder`, but with simdjson for long lines, whose escapes it undoes much faster."""
+    import simdjson
+
+    struct, decode_short = _decoder(keys)
+    parse: Any = simdjson.Parser().parse  # made for each batch, since threads can't share one
+
+    def scalars(line: bytes) -> list[Any] | None:
+        try:
+            row = parse(line)
+        except (ValueError, RuntimeError):
+            return None
+        # Of a repeated key, simdjson takes the first value and the others take the last.
+        if type(row) is not simdjson.Object or len(names := set(row)) != len(row):
+            return None
+        values = [row[key] if key in names else None for key in keys]
+        return values if _SCALARS.issuperset(map(type, values)) else None
+
+    return lambda line: struct(*values) if len(line) in _LONG and (values := scalars(line)) else decode_short(line)
 
 
 def _parse(line: bytes) -> dict[str, Any] | str | None:
@@ -53,8 +76,10 @@ def _parse(line: bytes) -> dict[str, Any] | str | None:
     return value if isinstance(value, dict) else NOT_AN_OBJECT
 
 
-def _decode_each(lines: list[bytes], keys: tuple[str, ...], into: Records) -> list[Any]:
-    struct, decode_line = _decoder(keys)
+def _decode_each(
+    lines: list[bytes], keys: tuple[str, ...], decode_line: Callable[[bytes], Any], into: Records
+) -> list[Any]:
+    struct = _decoder(keys)[0]
     objects, kept, suspect = [], [], []
     for number, line in enumerate(lines):
         if line.isspace():
@@ -84,10 +109,13 @@ def decode(batch: Lines, options: Options) -> Records:
     stop = batch.first + len(batch.lines)
     records = Records({}, np.arange(batch.first, stop), stop - 1, batch.size)
     records.names = lambda row: _names(batch.lines[row - batch.first])
+    flat = len(keys) == len(options.fields) and options.columns.keys().isdisjoint(STRUCTURED)
+    long = flat and max(map(len, batch.lines)) >= _LONG.start
+    decode_line = _long_line_decoder(keys) if long else _decoder(keys)[1]
     try:
-        objects = list(map(_decoder(keys)[1], batch.lines))
+        objects = list(map(decode_line, batch.lines))
     except _REFUSED:
-        objects = _decode_each(batch.lines, keys, records)
+        objects = _decode_each(batch.lines, keys, decode_line, records)
     values = {key: list(map(attrgetter(f"f{n}"), objects)) for n, key in enumerate(keys)}
     for name in options.fields:
         root, dot, rest = name.partition(".")
