@@ -20,16 +20,19 @@ class _Header(NamedTuple):
     names: list[str]
     separator: str
     line: int  # where it ends
+    spaced: bool  # a space follows each separator, so that it is no part of the cells
 
 
 def _candidates(layout: Layout) -> Iterator[_Header]:
     text = layout.head.decode("utf-8", MARK)
+    lines = io.StringIO(text, newline="").readlines()
     for separator in "\t,;|" if layout.format == "tsv" else ",;\t|":
-        rows = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+        rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
         for row in islice(rows, _TITLE_ROWS):
             names = [name.strip() for name in row]
             if any(names):
-                yield _Header(names, separator, rows.line_num)
+                spaced = 0 < lines[rows.line_num - 1].count(f"{separator} ") == len(names) - 1
+                yield _Header(names, separator, rows.line_num, spaced)
 
 
 def _header(layout: Layout, options: Options) -> _Header | None:
@@ -67,7 +70,8 @@ def _records(content: streams.Stream, header: _Header, options: Options) -> Iter
     optional = {name for role, name in options.columns.items() if role in ("id", *STRUCTURED)}
     wanted = [(header.names.index(name), name in structured, name in optional) for name in options.fields]
     width = max(n for n, name in enumerate(header.names, 1) if name)
-    rows = csv.reader(islice(_lines(content), header.line, None), delimiter=header.separator, strict=True)
+    lines = islice(_lines(content), header.line, None)
+    rows = csv.reader(lines, delimiter=header.separator, skipinitialspace=header.spaced, strict=True)
     line = header.line + 1
     try:
         for row in rows:

@@ -160,7 +160,7 @@ class Reader:
         if layout.format == "json":
             return json_values.read(layout.head, layout.content, self._options)
         if layout.format == "text":
-            return text.read(layout.content, self._options)
+            return text.read(layout.head, layout.content, self._options)
         if layout.format in TABLES:
             from shardwright.sources import tables
 

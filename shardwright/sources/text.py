@@ -6,7 +6,7 @@ import numpy as np
 
 from shardwright.sources import records
 from shardwright.sources.options import Options
-from shardwright.sources.records import MARK, Record, Records, gather, missing_column, too_long
+from shardwright.sources.records import MARK, FileFault, Record, Records, gather, missing_column, too_long
 from shardwright.sources.streams import Stream, split_lines
 
 
@@ -48,10 +48,12 @@ def _file(content: Stream) -> Iterator[Records]:
     yield Records({"text": [_text(b"".join(pieces))]}, np.array([1]), 1, size, suspect=[0])
 
 
-def read(content: Stream, options: Options) -> Iterator[Records]:
+def read(head: bytes, content: Stream, options: Options) -> Iterator[Records]:
     for name in options.fields:
         if name != "text":
             raise missing_column(name, ["text"])
+    if options.document_per != "file" and b"\n" not in head and b"\r" in head[:-1]:
+        raise FileFault("its lines end in CR alone, so it would be one document. Save it with LF or CRLF line ends.")
     if options.document_per == "paragraph":
         return gather(_paragraphs(content), ["text"])
     return _lines(content) if options.document_per == "line" else _file(content)

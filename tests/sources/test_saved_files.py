@@ -118,3 +118,13 @@ def test_a_row_beyond_the_limit_is_refused(tmp_path, monkeypatch, name, start):
     monkeypatch.setattr(records, "MAX_ROW_BYTES", 1 << 20)
     with pytest.raises(DataError, match="the limit for one row"):
         read_bytes(tmp_path, name, start + b"a" * (3 << 20))
+
+
+@pytest.mark.parametrize(("header", "text"), [(b"id, text", "a"), (b"id,text", " a")])
+def test_the_header_tells_whether_a_space_belongs_to_the_separator(tmp_path, header, text):
+    assert read_bytes(tmp_path, "a.csv", header + b"\n1, a\n").texts == [text]
+
+
+def test_text_with_old_mac_line_ends_is_not_taken_for_one_line(tmp_path):
+    with pytest.raises(DataError, match="CR alone"):
+        read_bytes(tmp_path, "a.txt", b"a\rb\r", document_per="line")
