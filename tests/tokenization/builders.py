@@ -74,8 +74,9 @@ def from_merges(merges, style="gpt2", alphabet=ALPHABET):
 def every_pair(style="gpt2"):
     """Any two bytes merge, so a word boundary that moves shows in the IDs. A trained vocabulary hides most."""
     continuing = {*map(chr, [*range(0xA1, 0xC0), *range(0x122, 0x144)])}  # the bytes 0x80 to 0xBF
-    # Pairs that span two characters merge first.
-    return from_merges(sorted(product(ALPHABET, repeat=2), key=lambda pair: pair[1] in continuing), style)
+    # First to merge are the pairs that join a character beyond ASCII to its neighbour.
+    pairs = sorted(product(ALPHABET, repeat=2), key=lambda pair: (pair[1] in continuing, "".join(pair).isascii()))
+    return from_merges(pairs, style)
 
 
 @cache
