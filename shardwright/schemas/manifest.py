@@ -4,7 +4,8 @@ Nothing here may depend on the clock, the host, the folder, the engine or how th
 """
 
 import json
-from typing import Any, Literal
+from collections.abc import Sequence
+from typing import Any, Literal, Self
 
 from pydantic import ConfigDict
 
@@ -13,6 +14,9 @@ from shardwright.schemas.fields import Settings
 
 class Record(Settings):
     model_config = ConfigDict(extra="ignore")
+
+    def to_bytes(self) -> bytes:
+        return json.dumps(self.model_dump(mode="json"), indent=1).encode() + b"\n"
 
 
 class TokenizerRecord(Record):
@@ -65,8 +69,10 @@ class Manifest(Record):
     shards: list[ShardRecord] = []
     files: list[FileRecord] = []  # those that belong to no one shard
 
+    @classmethod
+    def of_shards(cls, shards: Sequence[ShardRecord], **rest: Any) -> Self:
+        counts = {name: sum(getattr(shard, name) for shard in shards) for name in ("documents", "sequences", "tokens")}
+        return cls(shards=list(shards), **counts, **rest)
+
     def every_file(self) -> list[FileRecord]:
         return [*(file for shard in self.shards for file in shard.files), *self.files]
-
-    def to_bytes(self) -> bytes:
-        return json.dumps(self.model_dump(mode="json"), indent=1).encode() + b"\n"

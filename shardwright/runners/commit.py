@@ -1,0 +1,161 @@
+"""Replacing a dataset with its staged successor. Nothing else in shardwright changes a finished folder.
+
+A staged manifest means that the build is whole. From then on `commit` can be repeated until it gets through, and
+while it is under way the folder is marked, so that readers refuse it. The mark lists the files that are ours.
+"""
+
+import json
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from shardwright.errors import RunError
+from shardwright.formats.checksums import checksum_file, checksum_json
+from shardwright.reading.manifests import MANIFEST, UNFINISHED, VERSION
+from shardwright.runners.workspace import Site
+from shardwright.schemas.manifest import Manifest
+from shardwright.steps.journal import write_whole
+
+
+def _fingerprint(described: dict[str, Any]) -> str:
+    return checksum_json({key: value for key, value in described.items() if key != "fingerprint"})
+
+
+def _read_json(path: Path) -> dict[str, Any]:
+    try:
+        value = json.loads(path.read_bytes())
+    except (FileNotFoundError, NotADirectoryError, ValueError, RecursionError):
+        return {}
+    return value if isinstance(value, dict) else {}
+
+
+def read_manifest(folder: Path) -> Manifest | None:
+    """None unless it is there just as a run wrote it. Its fingerprint covers all of it."""
+    described = _read_json(folder / MANIFEST)
+    if not described or described.get("fingerprint") != _fingerprint(described):
+        return None
+    if described.get("version") != VERSION:
+        raise RunError(f"{folder} was written by a newer shardwright. Upgrade, or choose another output.")
+    with suppress(ValidationError):
+        return Manifest.model_validate(described)
+    return None
+
+
+def last_build(site: Site) -> Manifest | None:
+    """The manifest in the folder or, if that was lost or altered, the copy in `.state`."""
+    return read_manifest(site.folder) or read_manifest(site.state)
+
+
+def is_marked(site: Site) -> bool:
+    return (site.folder / UNFINISHED).exists()
+
+
+def _names(manifest: Manifest) -> list[str]:
+    return [file.path for file in manifest.every_file()]
+
+
+def _ours(site: Site) -> set[str]:
+    last = last_build(site)
+    names = {*_read_json(site.folder / UNFINISHED).get("files", []), *([*_names(last), MANIFEST] if last else [])}
+    return {name for name in names if not {"", ".."} & {*name.split("/")}}
+
+
+def refuse_foreign_manifest(site: Site) -> None:
+    """What `commit` would find, as far as it can be known before hours of work."""
+    if site.folder.exists() and not site.folder.is_dir():
+        raise RunError(f"{site.folder} is a file, and this step needs a folder there. Move it, or rename the step.")
+    if os.path.lexists(site.folder / MANIFEST) and MANIFEST not in _ours(site):
+        raise _in_the_way(site.folder / MANIFEST)
+
+
+def _in_the_way(path: Path) -> RunError:
+    return RunError(
+        f"{path} is in the way, and no manifest says that shardwright wrote it. "
+        "Move or delete it and run again, or give the step another `name` or `output`."
+    )
+
+
+def stage(site: Site, manifest: Manifest) -> Manifest:
+    """Declare the staged build whole."""
+    manifest = manifest.model_copy(update={"fingerprint": _fingerprint(manifest.model_dump(mode="json"))})
+    _refuse_foreign_files(site, manifest)
+    _sync_folders(site.staging, _names(manifest))
+    write_whole(site.staging / MANIFEST, manifest.to_bytes())
+    return manifest
+
+
+def _refuse_foreign_files(site: Site, manifest: Manifest) -> None:
+    ours = _ours(site)
+    for file in manifest.every_file():
+        path = site.folder / file.path
+        if file.path not in ours and os.path.lexists(path):
+            if not path.is_file() or path.stat().st_size != file.size or checksum_file(path) != file.blake3:
+                raise _in_the_way(path)
+
+
+def commit(site: Site) -> bool:
+    """Move a staged build in, or finish doing so. False if there was none."""
+    folder, mark = site.folder, site.folder / UNFINISHED
+    if manifest := read_manifest(site.staging):
+        names, last = _names(manifest), last_build(site)
+        _refuse_foreign_files(site, manifest)
+        ours = _ours(site) | {*names, MANIFEST}
+        _mark(folder, "a run is replacing its files, or was stopped while it did", ours, manifest.fingerprint)
+        if not last or last.fingerprint != manifest.fingerprint:
+            _disable_views_of(folder)
+        for name in names:
+            if os.path.lexists(site.staging / name):
+                (folder / name).parent.mkdir(exist_ok=True)
+                os.replace(site.staging / name, folder / name)
+        for name in sorted(ours - {*names, MANIFEST}):
+            (folder / name).unlink(missing_ok=True)
+        _sync_folders(folder, names)
+        write_whole(site.state / MANIFEST, manifest.to_bytes(), sync=False)
+        os.replace(site.staging / MANIFEST, folder / MANIFEST)
+        _sync_folders(folder, [])
+    elif not (manifest := read_manifest(folder)) or _read_json(mark).get("becoming") != manifest.fingerprint:
+        return False
+    site.clear()
+    mark.unlink()
+    _sync_folders(folder, [])
+    return True
+
+
+def _mark(folder: Path, reason: str, files: Iterable[str], becoming: str | None = None) -> None:
+    described = {"reason": reason, "becoming": becoming, "files": sorted(files)}
+    write_whole(folder / UNFINISHED, json.dumps(described, indent=1).encode())
+    _sync_folders(folder, [])
+
+
+def _disable_views_of(folder: Path) -> None:
+    """A trainer would follow a view's links into the new data, so the view loses its indexes until it is rebuilt."""
+    for view, manifest in _views_of(folder):
+        names = _names(manifest)
+        ours = {*_read_json(view / UNFINISHED).get("files", []), *names, MANIFEST}
+        _mark(view, f"the data beneath it, in {folder.name!r}, was rebuilt", ours)
+        for name in names:
+            if not name.startswith("trace/") and not (view / name).is_symlink():
+                (view / name).unlink(missing_ok=True)
+        _sync_folders(view, [])
+
+
+def _views_of(folder: Path) -> Iterator[tuple[Path, Manifest]]:
+    real = folder.resolve()
+    for other in sorted(folder.parent.iterdir()):
+        if other != folder and os.access(other / MANIFEST, os.R_OK) and (manifest := read_manifest(other)):
+            links = [other / name for name in _names(manifest) if (other / name).is_symlink()]
+            if any(link.resolve().is_relative_to(real) for link in links):
+                yield other, manifest
+
+
+def _sync_folders(root: Path, names: Iterable[str]) -> None:
+    for folder in {root, *((root / name).parent for name in names)}:
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

@@ -1,0 +1,137 @@
+"""The run loop: for each step that writes, decide whether it must, build it and commit it."""
+
+import errno
+from collections.abc import Sequence
+from contextlib import closing, nullcontext
+
+from shardwright import __version__
+from shardwright.errors import RunError
+from shardwright.formats.checksums import checksum_json
+from shardwright.reading.manifests import MANIFEST
+from shardwright.runners import commit, staleness
+from shardwright.runners.definition import Node
+from shardwright.runners.dispatch import Dispatcher
+from shardwright.runners.plan import Planned
+from shardwright.runners.runner import Runner
+from shardwright.runners.workspace import Site, Workspace
+from shardwright.schemas.manifest import Manifest
+from shardwright.steps.digests import Digests
+from shardwright.steps.job import Job, WritingStep
+from shardwright.steps.journal import Journal
+from shardwright.steps.reporter import Reporter, StepResult
+from shardwright.steps.stored import Stored
+from shardwright.steps.stream import Stream
+
+Inputs = list[Stream | Stored]
+
+
+class RunLoop:
+    def __init__(self, workspace: Workspace, runner: Runner, reporter: Reporter, dry: bool) -> None:
+        """A `dry` loop only says what it would build, and writes nothing."""
+        self._workspace, self._runner, self._reporter, self._dry = workspace, runner, reporter, dry
+        self._work = Dispatcher(runner, reporter, workspace.state / "shared")
+        self._digests = Digests(workspace.state / "stamps.json", self._work)
+        self._given: dict[Node, Stored] = {}  # a dry loop has no entry for what it would build
+        self._finished: list[Stored] = []
+
+    def run(self, steps: Sequence[Planned]) -> list[StepResult]:
+        try:
+            with nullcontext() if self._dry else self._workspace.locked(self._reporter), closing(self._runner):
+                return [result for planned in steps if (result := self._step(planned))]
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                raise
+            remedy = "Make room and run again, which keeps the finished work."
+            raise RunError(f"Writing to {self._workspace.output} failed: {error.strerror}. {remedy}") from error
+
+    def _step(self, planned: Planned) -> StepResult | None:
+        try:
+            result = self._writing_step(planned)
+        finally:
+            self._work.settle()
+            if not self._dry:
+                self._digests.save()
+        self._reporter.finished(result)
+        return result
+
+    def _writing_step(self, planned: Planned) -> StepResult:
+        node, site = planned.node, self._workspace.site(planned.node.name)
+        if waiting := [given.name for given in planned.inputs if isinstance(given, Node) and given not in self._given]:
+            reason = f"its input {waiting[0]} will be built"
+            return StepResult(node.name, node.type, "would-build", reason, 0, site.folder, None)
+        inputs = [given if isinstance(given, Stream) else self._given[given] for given in planned.inputs]
+        completed = not self._dry and commit.commit(site)
+        last, reasons = self._compare(planned, inputs, site)
+        if last and last.manifest and not reasons:
+            self._give(node, last)
+            if completed:
+                return StepResult(node.name, node.type, "built", _UNFINISHED, 0, site.folder, last.manifest)
+            if not self._dry:
+                site.clear()  # what a build with other settings left
+            return StepResult(node.name, node.type, "up-to-date", "nothing changed", 0, site.folder, last.manifest)
+        reason = staleness.summary(reasons)
+        if self._dry:
+            return StepResult(node.name, node.type, "would-build", reason, 0, site.folder, None)
+        commit.refuse_foreign_manifest(site)
+        self._reporter.started(node.name, node.type, reason)
+        manifest, rows_read = self._build(planned, inputs, site, last)
+        self._give(node, Stored.from_manifest(node.name, site.folder, manifest))
+        return StepResult(node.name, node.type, "built", reason, rows_read, site.folder, manifest)
+
+    def _give(self, node: Node, stored: Stored) -> None:
+        self._given[node] = stored
+        self._finished.append(stored)
+
+    def _compare(self, planned: Planned, inputs: Inputs, site: Site) -> tuple[Stored | None, list[str]]:
+        """The last build, if it can be read, and the reasons to build anew."""
+        old = commit.last_build(site)
+        if old is None or not site.folder.exists():
+            return None, [_UNFINISHED if site.building.exists() or commit.is_marked(site) else "it was never built"]
+        if planned.forced:
+            return None, ["it was forced"]
+        reasons = list(staleness.changed_settings(old.settings, planned.records))
+        reasons += staleness.changed_datasets(old.inputs, _fingerprints(inputs))
+        if commit.is_marked(site):
+            return None, reasons or [_UNFINISHED]
+        faults = self._digests.altered_outputs(site.folder, old.every_file())
+        last = Stored.from_manifest(planned.node.name, site.folder, old, frozenset(faults))
+        if planned.streams:
+            reasons = reasons or list(staleness.changed_tokenizer(old, inputs))
+            reasons += staleness.changed_files(last, planned.streams, self._digests)
+        manifest = site.folder / MANIFEST
+        if commit.read_manifest(site.folder) is None:
+            faults[MANIFEST] = "was altered" if manifest.exists() else "is missing"
+        return last, reasons + [f"{site.folder.name}/{name} {fault}" for name, fault in faults.items()]
+
+    def _build(self, planned: Planned, inputs: Inputs, site: Site, last: Stored | None) -> tuple[Manifest, int]:
+        step, fingerprints = planned.node.step, _fingerprints(inputs)
+        assert isinstance(step, WritingStep)
+        # Not the source files or `max_bad_rows`: a run that mends a bad row keeps the work that came before it.
+        settings = [[record.name, record.version, record.settings | {"max_bad_rows": 0}] for record in planned.records]
+        if site.begin(checksum_json([__version__, settings, list(fingerprints.items())])):
+            self._reporter.note("Going on from where the last run stopped.")
+        job = Job(
+            name=planned.node.name,
+            folder=site.folder,
+            staging=site.staging,
+            scratch=site.scratch,
+            journal=Journal(site.building / "journal"),
+            inputs=inputs,
+            earlier=[] if planned.forced else [*([last] if last else []), *self._finished],
+            work=self._work,
+            digests=self._digests,
+            reporter=self._reporter,
+        )
+        manifest = step.build(job).model_copy(update={"settings": planned.records, "inputs": fingerprints})
+        self._work.settle()
+        manifest = commit.stage(site, manifest)
+        commit.commit(site)
+        self._digests.learn_outputs(site.folder, manifest.every_file())
+        return manifest, job.rows_read
+
+
+_UNFINISHED = "the last run did not finish it"
+
+
+def _fingerprints(inputs: Inputs) -> dict[str, str]:
+    return {given.name: given.fingerprint for given in inputs if isinstance(given, Stored)}

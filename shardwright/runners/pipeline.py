@@ -1,0 +1,70 @@
+"""`shardwright.Pipeline`."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import ValidationError
+
+from shardwright.errors import ConfigError
+from shardwright.runners.loading import define, load_definition
+from shardwright.runners.local import LocalRunner
+from shardwright.runners.loop import RunLoop
+from shardwright.runners.plan import plan
+from shardwright.runners.runner import Runner, usable_cores
+from shardwright.runners.workspace import Workspace
+from shardwright.schemas.runner import RunnerSettings
+from shardwright.steps.base import Step
+from shardwright.steps.reporter import Reporter, StepResult
+
+
+class Pipeline:
+    """Steps and the folder that they write to. Relative paths start at the current folder."""
+
+    def __init__(
+        self, *, steps: Iterable[Step], output: str | Path = "build", runner: Mapping[str, Any] | None = None
+    ) -> None:
+        self._definition = define(steps, output, runner)
+
+    @classmethod
+    def load(
+        cls, path: str | Path = "pipeline.yaml", vars: Mapping[str, Any] | None = None, output: str | Path | None = None
+    ) -> Self:
+        """Read a pipeline file. `vars` and `output` override its own."""
+        pipeline = cls.__new__(cls)
+        pipeline._definition = load_definition(path, vars, output)
+        return pipeline
+
+    def run(
+        self,
+        *,
+        workers: int | None = None,
+        runner: str | None = None,
+        until: str | None = None,
+        force: str | Iterable[str] = (),
+        reporter: Reporter | None = None,
+    ) -> list[StepResult]:
+        """Build what is missing or out of date, and return a result for each step that writes."""
+        return self._loop(self._runner(workers, runner), until, force, reporter, dry=False)
+
+    def plan(
+        self, *, until: str | None = None, force: str | Iterable[str] = (), reporter: Reporter | None = None
+    ) -> list[StepResult]:
+        """What `run` would build and why. Writes nothing."""
+        return self._loop(LocalRunner(usable_cores()), until, force, reporter, dry=True)
+
+    def _loop(
+        self, runner: Runner, until: str | None, force: str | Iterable[str], reporter: Reporter | None, dry: bool
+    ) -> list[StepResult]:
+        steps = plan(self._definition, until, [force] if isinstance(force, str) else force)
+        return RunLoop(Workspace(self._definition.output), runner, reporter or Reporter(), dry).run(steps)
+
+    def _runner(self, workers: int | None, type: str | None) -> Runner:
+        settings = self._definition.runner
+        if overrides := {key: value for key, value in {"workers": workers, "type": type}.items() if value is not None}:
+            try:
+                settings = RunnerSettings.model_validate(settings.model_dump(exclude_unset=True) | overrides)
+            except ValidationError as error:
+                fault = error.errors()[0]
+                raise ConfigError(f"runner {fault['loc'][0]} {fault['input']!r}: {fault['msg']}.") from None
+        return LocalRunner(settings.workers or usable_cores())

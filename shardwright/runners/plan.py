@@ -1,0 +1,128 @@
+"""The planner: checks the steps against the world, and fuses each stream into one pass."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from shardwright.errors import ConfigError, SettingError, did_you_mean
+from shardwright.formats.checksums import checksum_json
+from shardwright.runners.definition import Definition, Node
+from shardwright.schemas.manifest import StepRecord
+from shardwright.sources.files import InputFile
+from shardwright.steps.base import Kind, Scope, Stage, StreamStep, Traits
+from shardwright.steps.job import WritingStep
+from shardwright.steps.source import Source
+from shardwright.steps.stream import Pass, Stream
+
+
+@dataclass(frozen=True)
+class Planned:
+    """A step that acts on stored data, with the streams that end in it."""
+
+    node: Node
+    inputs: tuple[Stream | Node, ...]
+    records: list[StepRecord]
+    forced: bool
+
+    @property
+    def streams(self) -> list[Stream]:
+        return [given for given in self.inputs if isinstance(given, Stream)]
+
+
+def _streams(node: Node) -> bool:
+    return node.step.output_kind() in (Kind.ROWS, Kind.DOCUMENTS)
+
+
+def _chain(node: Node) -> list[Node]:
+    return [*(_chain(node.inputs[0]) if node.inputs else []), node]
+
+
+def _record(node: Node, settings: dict[str, Any]) -> StepRecord:
+    canonical = json.loads(json.dumps(settings, sort_keys=True))
+    kind = node.step.step_type or type(node.step).__name__  # how a custom step was found is no part of the data
+    name = node.name if node.step.step_type or node.step.name else kind
+    return StepRecord(name=name, type=kind, version=node.step.step_version, settings=canonical)
+
+
+def plan(definition: Definition, until: str | None, force: Iterable[str]) -> list[Planned]:
+    """Raises one `ConfigError` for everything that can't work. Reads no data and writes nothing."""
+    nodes = definition.nodes
+    forced = {node for name in force for node in _named(nodes, name, "--force")}
+    if until is not None:
+        last = _named(nodes, until, "--until")[-1]
+        if _streams(last):
+            raise ConfigError(f"--until {until}: that step stores nothing. Name the step that writes its output.")
+        nodes = nodes[: nodes.index(last) + 1]
+    planner = _Planner(Scope(definition.base, definition.output))
+    planned = [planner.plan(node, forced) for node in nodes if not _streams(node)]
+    if planner.problems:
+        raise ConfigError("\n".join(dict.fromkeys(planner.problems)))
+    return planned
+
+
+def _named(nodes: Sequence[Node], name: str, flag: str) -> list[Node]:
+    if found := [node for node in nodes if node.name == name]:
+        return found
+    names = list(dict.fromkeys(node.name for node in nodes))
+    hint = did_you_mean(name, names) or f" There are: {', '.join(names)}."
+    raise ConfigError(f"{flag} {name}: no step has that name.{hint}")
+
+
+class _Planner:
+    def __init__(self, scope: Scope) -> None:
+        self._scope = scope
+        self._fused: dict[Node, Stream | None] = {}
+        self.problems: list[str] = []
+
+    @contextmanager
+    def _checking(self, node: Node) -> Iterator[None]:
+        try:
+            yield
+        except SettingError as error:
+            self.problems.append(f"{node.place.of(error.setting)}: {error}")
+
+    def plan(self, node: Node, forced: set[Node]) -> Planned:
+        inputs = tuple((self._fuse(given) if _streams(given) else None) or given for given in node.inputs)
+        streams = [given for given in inputs if isinstance(given, Stream)]
+        with self._checking(node):
+            if isinstance(node.step, WritingStep):
+                node.step.check(streams)
+        records = [*(step for stream in streams for step in stream.steps), _record(node, node.step.recorded_settings())]
+        fused = {node, *(member for given in node.inputs if _streams(given) for member in _chain(given))}
+        return Planned(node, inputs, records, bool(fused & forced))
+
+    def _fuse(self, last: Node) -> Stream | None:
+        if last not in self._fused:
+            self._fused[last] = self._stream(_chain(last))
+        return self._fused[last]
+
+    def _stream(self, chain: list[Node]) -> Stream | None:
+        first, source, known = chain[0], chain[0].step, len(self.problems)
+        assert isinstance(source, Source)
+        files: list[InputFile] = []
+        reader, roles = None, frozenset({"text", *source.columns})
+        with self._checking(first):
+            reader, files = source.open_files(self._scope)
+            roles = reader.roles
+        traits = start = Traits(roles=roles, span_end=source.span_end)
+        stages: list[Stage] = []
+        for node in chain[1:]:
+            assert isinstance(node.step, StreamStep)
+            with self._checking(node):
+                stages.append(node.step.make_stage(self._scope, traits))
+                traits = stages[-1].traits
+        if reader is None or len(self.problems) > known:
+            return None
+        later = [_record(node, stage.settings) for node, stage in zip(chain[1:], stages, strict=True)]
+        own = _record(first, source.recorded_settings() | {"exclude_ids": reader.settings["exclude_ids"]})
+        # A custom step's name is the reason under which its drops are counted.
+        recipe: list[Any] = [[reader.settings, source.span_end, own.version]]
+        for node, record in zip(chain[1:], later, strict=True):
+            recipe.append([record.settings, record.version, record.type if node.step.step_type else record.name])
+        fused = Pass(reader, tuple(stages))
+        steps = (own, *later)
+        return Stream(
+            chain[-1].name, fused, files, source.limit, source.max_bad_rows, steps, start, checksum_json(recipe)
+        )

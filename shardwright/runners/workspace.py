@@ -1,0 +1,94 @@
+"""Where a run keeps things, and the lock that keeps a second run out."""
+
+import fcntl
+import os
+import shutil
+import socket
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from shardwright.errors import RunError
+from shardwright.steps.journal import write_whole
+from shardwright.steps.reporter import Reporter
+
+_LOCK_PATIENCE = 1.0  # seconds: a killed run's workers hold its lock for a moment longer
+
+
+@dataclass(frozen=True)
+class Site:
+    """One writing step's folder, and its corner of `.state`."""
+
+    folder: Path
+    state: Path
+
+    @property
+    def building(self) -> Path:
+        return self.state / "building"
+
+    @property
+    def staging(self) -> Path:
+        return self.building / "staging"
+
+    @property
+    def scratch(self) -> Path:
+        return self.building / "scratch"
+
+    def begin(self, key: str) -> bool:
+        """Make ready to build. True if an unfinished build with the same key is there to go on with."""
+        label = self.building / "key"
+        resumed = label.exists() and label.read_bytes() == key.encode()
+        if not resumed:
+            self.clear()
+            write_whole(label, key.encode(), sync=False)
+        self.staging.mkdir(exist_ok=True)
+        self.scratch.mkdir(exist_ok=True)
+        return resumed
+
+    def clear(self) -> None:
+        (self.building / "key").unlink(missing_ok=True)  # first, so that a half-deleted build is never resumed
+        if self.building.exists():
+            shutil.rmtree(self.building)
+
+
+@dataclass(frozen=True)
+class Workspace:
+    output: Path
+
+    @property
+    def state(self) -> Path:
+        return self.output / ".state"
+
+    def site(self, name: str) -> Site:
+        return Site(self.output / name, self.state / "steps" / name)
+
+    @contextmanager
+    def locked(self, reporter: Reporter) -> Iterator[None]:
+        """The kernel drops the lock of a run that dies, however it dies."""
+        self.state.mkdir(parents=True, exist_ok=True)
+        with (self.state / "lock").open("a+") as file:
+            deadline = time.monotonic() + _LOCK_PATIENCE
+            while not _lock(file.fileno(), reporter):
+                if time.monotonic() > deadline:
+                    file.seek(0)
+                    raise RunError(
+                        f"Another run ({file.read(200) or 'just started'}) is writing to {self.output}. "
+                        "Wait for it to end, stop it, or choose another output."
+                    )
+                time.sleep(0.02)
+            file.truncate(0)
+            file.write(f"process {os.getpid()} on {socket.gethostname()}")
+            file.flush()
+            yield
+
+
+def _lock(descriptor: int, reporter: Reporter) -> bool:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    except OSError as error:  # Lustre, unless it is mounted with `flock`
+        reporter.warn(f"The output's file system has no locks ({error.strerror}), so don't start a second run there.")
+    return True

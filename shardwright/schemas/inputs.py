@@ -1,0 +1,45 @@
+"""`trace/inputs.json`: what each input of a dataset gave. It is also the table of contents of the shard cache."""
+
+import json
+from pathlib import Path
+from typing import Self
+
+from shardwright.schemas.manifest import Record
+
+INPUTS_FILE = "trace/inputs.json"
+
+
+class BadRow(Record):
+    row: int
+    cause: str
+
+
+class SourceFileRecord(Record):
+    name: str
+    size: int
+    digest: str
+    rows: int  # read; `given` of them passed the source's own filters
+    given: int
+    limited: bool  # `limit` was reached in this file, so later files were not read
+    documents: dict[str, int]  # by split
+    dropped: dict[str, int]
+    noted: dict[str, int]
+    bad_rows: list[BadRow]
+
+
+class InputRecord(Record):
+    name: str  # of the step
+    documents: dict[str, int]  # by split
+    recipe: str | None = None  # for a stream: equal recipes make equal documents from equal files
+    spans_dropped: bool = False
+    files: list[SourceFileRecord] = []
+
+
+class Inputs(Record):
+    """In the order in which their documents were written, before any shuffle."""
+
+    inputs: list[InputRecord]
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        return cls.model_validate(json.loads((folder / INPUTS_FILE).read_bytes()))

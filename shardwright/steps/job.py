@@ -1,0 +1,73 @@
+"""The steps that act on stored data, and what the run loop gives them to do so."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from shardwright.formats.checksums import checksum_bytes, checksum_file
+from shardwright.schemas.manifest import FileRecord, Manifest
+from shardwright.steps.base import Step
+from shardwright.steps.digests import Digests
+from shardwright.steps.journal import Journal, write_whole
+from shardwright.steps.reporter import Reporter
+from shardwright.steps.stored import Stored
+from shardwright.steps.stream import Stream
+from shardwright.steps.work import Task, Work
+
+R = TypeVar("R")
+
+
+def record_file(folder: Path, name: str, threads: int = 1) -> FileRecord:
+    path = folder / name
+    return FileRecord(path=name, size=path.stat().st_size, blake3=checksum_file(path, threads))
+
+
+@dataclass
+class Job:
+    """One build of one step. `staging`, `scratch` and `journal` survive a crash, while the settings stay the same."""
+
+    name: str
+    folder: Path  # where the files will be once they are committed
+    staging: Path  # where to write them, synced
+    scratch: Path
+    journal: Journal
+    inputs: Sequence[Stream | Stored]
+    earlier: Sequence[Stored]  # this step's last build and this run's others, whose documents may be reused
+    work: Work
+    digests: Digests
+    reporter: Reporter
+    rows_read: int = 0  # the source rows tokenized so far
+
+    @property
+    def datasets(self) -> list[Stored]:
+        return [given for given in self.inputs if isinstance(given, Stored)]
+
+    def write(self, name: str, data: bytes) -> FileRecord:
+        write_whole(self.staging / name, data)
+        return FileRecord(path=name, size=len(data), blake3=checksum_bytes(data))
+
+    def run_all(self, activity: str, tasks: Sequence[Task[R]], unit: str = "shards") -> list[R]:
+        """Each task's result. A rerun must pass the same tasks, and skips those that had finished."""
+        entries = self.journal.read()
+        self.journal.restart(entries)
+        results = {number: result for stage, number, result in entries if stage == activity}
+        missing = [number for number in range(len(tasks)) if number not in results]
+        self.work.progress(activity, len(results), len(tasks), unit)
+        for number, result in zip(missing, self.work.map(tasks[number] for number in missing), strict=True):
+            self.journal.add((activity, number, result))
+            results[number] = result
+            self.work.progress(activity, len(results), len(tasks), unit)
+        return [results[number] for number in range(len(tasks))]
+
+
+class WritingStep(Step):
+    """A step that builds a folder. The run loop decides whether it must, and commits what it staged."""
+
+    def check(self, streams: Sequence[Stream]) -> None:
+        """Raise `SettingError` for what can't work, before any data is read."""
+
+    @abstractmethod
+    def build(self, job: Job) -> Manifest:
+        """Stage the files and describe them. The run loop adds the settings, the inputs and the fingerprint."""

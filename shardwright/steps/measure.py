@@ -1,0 +1,72 @@
+"""What the indexes of a dataset's shards say, found by the workers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from shardwright.errors import DataError
+from shardwright.reading.refs import ShardRef
+from shardwright.schemas.manifest import TokenizerRecord
+from shardwright.steps.stored import Stored
+from shardwright.steps.stream import Stream
+from shardwright.steps.work import Task, Work
+
+
+@dataclass(frozen=True)
+class Extent:
+    """A shard whose structure has been checked."""
+
+    shard: ShardRef
+    documents: int
+    tokens: int
+
+
+@dataclass(frozen=True)
+class Measured(Extent):
+    sequences: int
+    format: str
+    dtype: str
+    span_kinds: tuple[str, ...]
+    sections: tuple[str, ...]  # those that are not interpreted
+
+
+@dataclass(frozen=True)
+class Measure(Task[Measured]):
+    ref: ShardRef
+
+    def run(self) -> Measured:
+        shard = self.ref.open()
+        counts = shard.num_documents, shard.num_tokens, shard.num_sequences
+        return Measured(self.ref, *counts, shard.format, shard.dtype.name, shard.span_kinds, tuple(shard.sections))
+
+    def describe(self) -> str:
+        return f"the index of {self.ref.name}"
+
+
+def measure(dataset: Stored, work: Work) -> list[Measured]:
+    measured = []
+    for shard in work.map(Measure(ref) for ref in dataset.shards):
+        measured.append(shard)
+        work.progress("reading indexes", len(measured), len(dataset.shards), "shards")
+    return measured
+
+
+def common_tokenizer(inputs: Sequence[Stream | Stored]) -> TokenizerRecord | None:
+    """The inputs' tokenizer, as far as any of them knows it. Different ones are refused by name."""
+    known = [(given.name, given.tokenizer) for given in inputs if given.tokenizer]
+    if not known:
+        return None
+    named = [(name, tokenizer) for name, tokenizer in known if tokenizer.identity] or known
+    first_name, first = named[0]
+    for name, other in known:
+        if (other.identity and other.identity != first.identity) or other.vocab_size != first.vocab_size:
+            raise DataError(
+                f"{first_name!r} and {name!r} have different tokenizers ({_spelt(first)}, and {_spelt(other)}), "
+                "so the same ID would mean different text. Tokenize them with the same one."
+            )
+    # A marker is recorded only if every document has it.
+    agreed = len(known) == len(inputs) and all((t.bos, t.eos) == (first.bos, first.eos) for _, t in known)
+    return first if agreed else first.model_copy(update={"bos": [], "eos": None})
+
+
+def _spelt(tokenizer: TokenizerRecord) -> str:
+    return f"{tokenizer.name or 'one'} with {tokenizer.vocab_size:,} IDs"

@@ -1,0 +1,109 @@
+"""How a step hands out work: it submits tasks, and never learns where they run."""
+
+import pickle
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar, Generic, TypeVar, cast
+
+R = TypeVar("R")
+
+
+class Task(ABC, Generic[R]):
+    """A small picklable order. Its result is small too, and running it again after a crash is harmless."""
+
+    waits: ClassVar[bool] = False  # mostly on the disk, so it may run beside a full set of workers
+
+    @abstractmethod
+    def run(self) -> R: ...
+
+    @abstractmethod
+    def describe(self) -> str:
+        """What it works on, for an error."""
+
+
+@dataclass(eq=False)
+class Ticket(Generic[R]):
+    """A submitted task. A failure is held until its result is asked for, so errors surface in source order."""
+
+    task: Task[R]
+    then: Callable[[R], None] | None = None
+    done: bool = False
+    value: R | None = None
+    error: BaseException | None = None
+
+
+_loaded: dict[tuple[Path, str], Any] = {}
+
+
+@dataclass(frozen=True)
+class Shared(Generic[R]):
+    """A large value that many tasks need. A process loads it once, and a forked one inherits it."""
+
+    path: Path
+    token: str
+
+    def keep(self, value: R) -> R:
+        _loaded.clear()  # one at a time: each may hold a tokenizer
+        _loaded[self.path, self.token] = value
+        return value
+
+    def discard(self) -> None:
+        _loaded.pop((self.path, self.token), None)
+        self.path.unlink(missing_ok=True)
+
+    def get(self) -> R:
+        if (self.path, self.token) not in _loaded:
+            self.keep(pickle.loads(self.path.read_bytes()))
+        return cast(R, _loaded[self.path, self.token])
+
+
+class Work(ABC):
+    workers: int
+    has_side_lane: bool  # whether a task that waits for other tasks can do so without starving them
+
+    @abstractmethod
+    def submit(self, task: Task[R], then: Callable[[R], None] | None = None) -> Ticket[R]:
+        """Queue a task. `then` gets its result during a later `wait`, which also raises its failure."""
+
+    @abstractmethod
+    def wait(self, seconds: float = 0.2) -> None:
+        """Return once a task has ended, or the time is up."""
+
+    @abstractmethod
+    def share(self, value: R) -> Shared[R]: ...
+
+    @abstractmethod
+    def progress(self, activity: str, done: int, total: int | None, unit: str) -> None: ...
+
+    @property
+    def window(self) -> int:
+        """How many tasks to run ahead of the oldest unfinished one."""
+        return 3 * self.workers + 1
+
+    def result(self, ticket: Ticket[R]) -> R:
+        while not ticket.done:
+            self.wait()
+        if ticket.error is not None:
+            raise ticket.error
+        return cast(R, ticket.value)
+
+    def map(self, tasks: Iterable[Task[R]]) -> Iterator[R]:
+        """The results in order, with bounded look-ahead."""
+        return (self.result(ticket) for ticket in ahead((self.submit(task) for task in tasks), self.window))
+
+
+def ahead(items: Iterable[R], count: int) -> Iterator[R]:
+    """The items in order, drawn up to `count` before they are needed. A failure to draw one waits for its turn."""
+    drawn: deque[R] = deque()
+    try:
+        for item in items:
+            drawn.append(item)
+            if len(drawn) >= count:
+                yield drawn.popleft()
+    except Exception:
+        yield from drawn
+        raise
+    yield from drawn

@@ -1,0 +1,179 @@
+"""`write-shard`: documents to shards."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import Field, field_validator
+
+from shardwright.errors import DataError, RunError, SettingError
+from shardwright.reading.manifests import shards_of_manifest
+from shardwright.reading.refs import TRAIN
+from shardwright.schemas.fields import Name, PositiveCount, Seed, Share
+from shardwright.schemas.inputs import INPUTS_FILE, Inputs
+from shardwright.schemas.manifest import Manifest, ShardRecord, TokenizerRecord
+from shardwright.steps.base import Kind
+from shardwright.steps.fast_llm_configs import write_configs
+from shardwright.steps.job import Job, WritingStep
+from shardwright.steps.journal import Journal
+from shardwright.steps.measure import Extent, Measured, common_tokenizer, measure
+from shardwright.steps.sharding.feed import Feed, StoredFeed, Totals, join
+from shardwright.steps.sharding.joiner import Target
+from shardwright.steps.sharding.parts import PartSettings
+from shardwright.steps.sharding.runs import Shuffle, StoredRun
+from shardwright.steps.sharding.splits import Splitter, check_split_names
+from shardwright.steps.sharding.stream_feed import StreamFeed
+from shardwright.steps.stream import Stream
+
+
+class WriteShard(WritingStep):
+    """Store documents as shards. Given datasets, it compacts, merges or reshards them."""
+
+    step_type = "write-shard"
+    step_takes = (Kind.DOCUMENTS, Kind.DATASET)
+    step_gives = Kind.DATASET
+    step_writes = "corpus"
+
+    input: str | list[str] | None = Field(  # type: ignore[assignment]
+        None, description="One earlier step, or several whose documents follow one another. Default: the previous step."
+    )
+    format: Literal["auto", "megatron", "fast-llm"] = Field(
+        "auto", description="The shards' format. `auto` is megatron, or fast-llm if there are spans."
+    )
+    documents_per_shard: PositiveCount = Field(1_000_000, description="In every shard but a split's last.")
+    dtype: Literal["auto", "uint8", "int8", "uint16", "int16", "int32", "int64"] = Field(
+        "auto", description="How IDs are stored. `auto` is uint16 if the vocabulary's largest ID fits, else int32."
+    )
+    splits: dict[Name, Share] = Field(
+        {}, description="Shares to hold out, as in {validation: 1%}. `train` is the rest."
+    )
+    split_seed: Seed = Field(0, description="Seeds the hash of its tokens that picks a document's split.")
+    shuffle: bool = Field(False, description="Shuffle each split's documents uniformly, across all of its shards.")
+    seed: Seed = Field(0, description="Seeds `shuffle`.")
+    drop_spans: bool = Field(False, description="Leave out loss-masking and preference spans.")
+
+    @field_validator("splits")
+    @classmethod
+    def _leaves_train(cls, splits: dict[str, float]) -> dict[str, float]:
+        check_split_names(splits)
+        if sum(splits.values()) > 1 - 1e-9:
+            raise ValueError("these shares leave nothing for train; they must add up to less than 100%")
+        return splits
+
+    def recorded_settings(self) -> dict[str, Any]:
+        names = self.input_names()
+        return super().recorded_settings() | ({"input": names} if len(names) > 1 else {})
+
+    def check(self, streams: Sequence[Stream]) -> None:
+        try:
+            common_tokenizer(streams)
+        except DataError as error:
+            raise SettingError("input", str(error)) from None
+        if problem := self._spans_problem([kind for stream in streams for kind in stream.traits.span_kinds]):
+            raise SettingError("format", problem)
+
+    def _spans_problem(self, kinds: Sequence[str]) -> str | None:
+        if kinds and self.format == "megatron" and not self.drop_spans:
+            return (
+                f"these documents have {kinds[0]}, which Megatron files can't hold. "
+                "Set format: fast-llm, or drop_spans: true to train on every token."
+            )
+        return None
+
+    def build(self, job: Job) -> Manifest:
+        tokenizer = common_tokenizer(job.inputs)
+        measured = {dataset.name: measure(dataset, job.work) for dataset in job.datasets}
+        target = self._target(job, tokenizer, [shard for shards in measured.values() for shard in shards])
+        parts = PartSettings(
+            job.scratch / "parts", target.dtype, Splitter(self.splits, self.split_seed), self.drop_spans
+        )
+        feeds: list[Feed] = [
+            StreamFeed(given, job, parts)
+            if isinstance(given, Stream)
+            else StoredFeed(given.name, _runs(measured[given.name]), job.work, parts if self.splits else None)
+            for given in job.inputs
+        ]
+        # A shuffle needs every document's number, so they are first written in order.
+        first = (
+            replace(target, folder=job.scratch / "in-order", documents_per_shard=1 << 20) if self.shuffle else target
+        )
+        shards = join(feeds, first, job.work, job.journal)
+        totals = Totals()
+        inputs = Inputs(inputs=[feed.conclude(totals) for feed in feeds])
+        self._check_counts(job.name, shards, totals)
+        if self.shuffle:
+            shards = self._shuffled(job, shards, first, target)
+        attachments = {name: data for given in reversed(job.inputs) for name, data in given.attachments().items()}
+        files = [job.write(INPUTS_FILE, inputs.to_bytes())]
+        files += [job.write(f"trace/{name}", data) for name, data in attachments.items()]
+        if target.format == "fast-llm":
+            files += write_configs(job, shards, target.dtype)
+        return Manifest.of_shards(
+            shards,
+            format=target.format,
+            dtype=target.dtype,
+            rows_read=totals.rows,
+            dropped=dict(sorted(totals.dropped.items())),
+            noted=dict(sorted(totals.noted.items())),
+            tokenizer=tokenizer,
+            files=files,
+        )
+
+    def _target(self, job: Job, tokenizer: TokenizerRecord | None, stored: Sequence[Measured]) -> Target:
+        streams = [given for given in job.inputs if isinstance(given, Stream)]
+        kinds = [kind for given in (*(stream.traits for stream in streams), *stored) for kind in given.span_kinds]
+        if problem := self._spans_problem(kinds):
+            raise DataError(f"{job.name}: {problem}")
+        for shard in stored:
+            if shard.sections:
+                raise DataError(
+                    f"{shard.shard.name} has {', '.join(shard.sections)}, which write-shard can't carry. "
+                    "To leave them out, put a `convert` step with drop_sections: true before it."
+                )
+            if self.splits and shard.shard.split != TRAIN:
+                raise DataError(
+                    f"{job.name}: its input already has a {shard.shard.split!r} split. Remove `splits` to keep that one."
+                )
+        format = self.format
+        if format == "auto":
+            format = "fast-llm" if kinds and not self.drop_spans else "megatron"
+        dtype = self.dtype if self.dtype != "auto" else _dtype_for(tokenizer, stored, bool(streams))
+        return Target(job.staging, job.name, format, dtype, self.documents_per_shard, self.drop_spans)
+
+    def _check_counts(self, name: str, shards: Sequence[ShardRecord], totals: Totals) -> None:
+        documents = sum(shard.documents for shard in shards)
+        if documents + totals.dropped.total() != totals.rows:
+            raise RunError(
+                f"{name}: {totals.rows:,} rows were read, but {documents:,} written and {totals.dropped.total():,} "
+                f"dropped. This is a bug in shardwright: please report it, and run again with --force {name}."
+            )
+        if not documents:
+            reasons = ", ".join(f"{reason}: {count:,}" for reason, count in sorted(totals.dropped.items()))
+            cause = f"all {totals.rows:,} rows were dropped ({reasons})" if totals.rows else "its input has no rows"
+            raise DataError(f"{name} would be empty: {cause}. Check the input, and the settings that filter it.")
+        Splitter(self.splits, self.split_seed).check_filled(name, {shard.split for shard in shards}, documents)
+
+    def _shuffled(self, job: Job, shards: Sequence[ShardRecord], written: Target, target: Target) -> list[ShardRecord]:
+        refs = shards_of_manifest(written.folder, {"shards": [shard.model_dump() for shard in shards]})
+        extents = [Extent(ref, shard.documents, shard.tokens) for ref, shard in zip(refs, shards, strict=True)]
+        runs = {split: replace(run, shuffle=Shuffle(self.seed, split)) for split, run in _runs(extents).items()}
+        # Its receipts hold only for these very shards.
+        journal = Journal(job.scratch / "shuffle.journal")
+        journal.keep_for([shard.model_dump() for shard in shards])
+        return join([StoredFeed(job.name, runs, job.work)], target, job.work, journal)
+
+
+def _runs(extents: Iterable[Extent]) -> dict[str, StoredRun]:
+    by_split: dict[str, list[Extent]] = {}
+    for extent in extents:
+        by_split.setdefault(extent.shard.split, []).append(extent)
+    return {split: StoredRun.whole(own) for split, own in by_split.items()}
+
+
+def _dtype_for(tokenizer: TokenizerRecord | None, stored: Sequence[Measured], streams: bool) -> str:
+    """Where no vocabulary is known, whatever the inputs' own dtypes can hold must fit."""
+    if tokenizer:
+        return "uint16" if tokenizer.vocab_size <= 1 << 16 else "int32"
+    dtypes = [*(shard.dtype for shard in stored), *["int32"] * streams]
+    return next((name for name in ("uint16", "int32") if all(np.can_cast(d, name) for d in dtypes)), "int64")

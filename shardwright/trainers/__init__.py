@@ -1,0 +1,1 @@
+"""One config writer for each trainer."""

@@ -1,0 +1,41 @@
+"""The dataset configs that Fast-LLM loads."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import yaml
+
+from shardwright.reading.refs import TRAIN
+
+Node = dict[str, Any]
+
+
+def config_name(split: str | None) -> str:
+    """None stands for a dataset that has no splits."""
+    return (
+        "fast_llm_config.yaml" if split is None else f"fast_llm_config_{'training' if split == TRAIN else split}.yaml"
+    )
+
+
+def memmap(path: str) -> Node:
+    return {"type": "memmap", "path": path}
+
+
+def blend(members: Sequence[tuple[Node, float]]) -> Node:
+    """Fast-LLM refuses a blend of one."""
+    if len(members) == 1:
+        return members[0][0]
+    total = sum(weight for _, weight in members)
+    nodes, weights = [node for node, _ in members], [weight / total for _, weight in members]
+    return {"type": "blended", "datasets": nodes, "weights": weights}
+
+
+class _NoAliases(yaml.SafeDumper):
+    """Fast-LLM would resolve an aliased node's path twice."""
+
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+
+def config_file(node: Node, metadata: dict[str, Any]) -> bytes:
+    return yaml.dump({"config": node, "metadata": metadata}, Dumper=_NoAliases, sort_keys=False).encode()
