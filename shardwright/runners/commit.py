@@ -92,9 +92,10 @@ def _refuse_foreign_files(site: Site, manifest: Manifest) -> None:
     ours = _ours(site)
     for file in manifest.every_file():
         path = site.folder / file.path
-        if file.path not in ours and os.path.lexists(path):
-            if not path.is_file() or path.stat().st_size != file.size or checksum_file(path) != file.blake3:
-                raise _in_the_way(path)
+        if file.path in ours or not os.path.lexists(path):
+            continue
+        if not path.is_file() or path.stat().st_size != file.size or checksum_file(path) != file.blake3:
+            raise _in_the_way(path)
 
 
 def commit(site: Site) -> bool:

@@ -6,13 +6,13 @@ from typing import Any, Self
 
 from pydantic import ValidationError
 
-from shardwright.errors import ConfigError
 from shardwright.runners.loading import define, load_definition
 from shardwright.runners.local import LocalRunner
 from shardwright.runners.loop import RunLoop
 from shardwright.runners.plan import plan
 from shardwright.runners.runner import Runner, usable_cores
 from shardwright.runners.workspace import Workspace
+from shardwright.schemas.explanations import config_error
 from shardwright.schemas.runner import RunnerSettings
 from shardwright.steps.base import Step
 from shardwright.steps.reporter import Reporter, StepResult
@@ -62,9 +62,9 @@ class Pipeline:
     def _runner(self, workers: int | None, type: str | None) -> Runner:
         settings = self._definition.runner
         if overrides := {key: value for key, value in {"workers": workers, "type": type}.items() if value is not None}:
+            data = settings.model_dump(exclude_unset=True) | overrides
             try:
-                settings = RunnerSettings.model_validate(settings.model_dump(exclude_unset=True) | overrides)
+                settings = RunnerSettings.model_validate(data)
             except ValidationError as error:
-                fault = error.errors()[0]
-                raise ConfigError(f"runner {fault['loc'][0]} {fault['input']!r}: {fault['msg']}.") from None
+                raise config_error("runner", RunnerSettings, data, error) from None
         return LocalRunner(settings.workers or usable_cores())

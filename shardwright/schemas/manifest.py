@@ -72,7 +72,7 @@ class Manifest(Record):
     @classmethod
     def of_shards(cls, shards: Sequence[ShardRecord], **rest: Any) -> Self:
         counts = {name: sum(getattr(shard, name) for shard in shards) for name in ("documents", "sequences", "tokens")}
-        return cls(shards=list(shards), **counts, **rest)
+        return cls.model_validate({"shards": shards, **counts, **rest})
 
     def every_file(self) -> list[FileRecord]:
         return [*(file for shard in self.shards for file in shard.files), *self.files]

@@ -11,7 +11,8 @@ from pydantic import Field
 
 from shardwright.batches.documents import Documents
 from shardwright.batches.rows import Rows, Tally
-from shardwright.schemas.fields import Name, Settings
+from shardwright.schemas.explanations import Explained
+from shardwright.schemas.fields import Name
 from shardwright.schemas.manifest import TokenizerRecord
 from shardwright.steps.reporter import Reporter
 
@@ -25,7 +26,7 @@ class Kind(StrEnum):
     MIXTURE = "mixture"
 
 
-class Step(Settings):
+class Step(Explained):
     # Class attributes start with `step_`, which leaves the plain words free for a custom step's fields.
     step_type: ClassVar[str] = ""  # as written in the pipeline file; empty for a custom step
     step_version: ClassVar[int] = 1  # raised whenever the same settings start to give other bytes

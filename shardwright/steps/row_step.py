@@ -13,7 +13,6 @@ from pydantic import ConfigDict
 
 from shardwright.batches.rows import RowFailure, Rows, Tally
 from shardwright.errors import ConfigError
-from shardwright.schemas.explanations import Explained
 from shardwright.steps.base import Kind, Scope, Stage, StreamStep, Traits
 from shardwright.steps.user_code import Snapshot, describe_failure, snapshot_behind
 from shardwright.steps.user_identity import Identity, source_of
@@ -26,7 +25,7 @@ _KEYS = "\0keys"
 _CONTENT = ("text", "prompt", "completion", "chosen", "rejected", "messages")
 
 
-class RowStep(StreamStep, Explained):
+class RowStep(StreamStep):
     """A custom step: declare its settings as pydantic fields, and define `process`."""
 
     model_config = ConfigDict(validate_default=True)  # so that `words: Path = "words.txt"` is a path too

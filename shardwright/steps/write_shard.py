@@ -122,7 +122,8 @@ class WriteShard(WritingStep):
 
     def _target(self, job: Job, tokenizer: TokenizerRecord | None, stored: Sequence[Measured]) -> Target:
         streams = [given for given in job.inputs if isinstance(given, Stream)]
-        kinds = [kind for given in (*(stream.traits for stream in streams), *stored) for kind in given.span_kinds]
+        kinds = [kind for stream in streams for kind in stream.traits.span_kinds]
+        kinds += [kind for shard in stored for kind in shard.span_kinds]
         if problem := self._spans_problem(kinds):
             raise DataError(f"{job.name}: {problem}")
         for shard in stored:
@@ -133,7 +134,7 @@ class WriteShard(WritingStep):
                 )
             if self.splits and shard.shard.split != TRAIN:
                 raise DataError(
-                    f"{job.name}: its input already has a {shard.shard.split!r} split. Remove `splits` to keep that one."
+                    f"{job.name}: its input already has a {shard.shard.split!r} split. Remove `splits` to keep it."
                 )
         format = self.format
         if format == "auto":

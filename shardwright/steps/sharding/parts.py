@@ -69,6 +69,7 @@ class MakePart(Task[Part]):
 
     def run(self) -> Part:
         # Parts are not synced, so one that an earlier run left is trusted only if its checksum holds.
+        earlier: Part
         for earlier, checksum in read_frames(self._receipt):
             if _checksum(self._spools(earlier)) == checksum:
                 return replace(earlier, fresh=False)
