@@ -3,9 +3,13 @@
 import json
 import mmap
 import os
+from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
+from shardwright.formats.storage import open_storage
+
+_SAMPLE = 1 << 20
 _WINDOW = 32 << 20  # mapped pages count as memory, so only this much is mapped at a time
 
 
@@ -26,6 +30,14 @@ def checksum_bytes(data: bytes) -> str:
     from blake3 import blake3
 
     return blake3(data).hexdigest()
+
+
+def sample_digest(location: str) -> str:
+    """SHA-256 of a file's size and its first and last MiB: quick for any size, and in the standard library."""
+    file = open_storage(location)
+    head = min(file.size, _SAMPLE)
+    tail = max(head, file.size - _SAMPLE)
+    return sha256(b"%d:%b%b" % (file.size, file.read(0, head), file.read(tail, file.size - tail))).hexdigest()
 
 
 def checksum_json(value: Any) -> str:

@@ -27,10 +27,14 @@ from shardwright.reading.manifests import (
 )
 from shardwright.reading.refs import TRAIN, ShardRef
 
-__all__ = ["Catalog", "Paths", "ShardRef", "discover", "shards_of_manifest"]
+__all__ = ["Catalog", "NotFound", "Paths", "ShardRef", "discover", "shards_of_manifest"]
 
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 _SUFFIXES = (".bin", ".idx", SUFFIX)
+
+
+class NotFound(FaultError):
+    """The path names no corpus at all."""
 
 
 @dataclass(frozen=True)
@@ -56,9 +60,18 @@ class Catalog:
         return [ref for ref in self.shards if split in (None, ref.split)]
 
 
-def discover(path: Paths, index_file: Paths | None = None, dtype: Any = None, strict: bool = True) -> Catalog:
-    """Without `strict`, files that differ from their manifest are listed in `faults` and not refused."""
-    search, places = _Search(None if dtype is None else token_dtype(dtype).name), _listed(path)
+def discover(
+    path: Paths,
+    index_file: Paths | None = None,
+    dtype: Any = None,
+    strict: bool = True,
+    skip: os.PathLike[str] | None = None,
+) -> Catalog:
+    """Without `strict`, files that differ from their manifest are listed in `faults` and not refused.
+
+    The folder `skip` is passed over where it lies inside another.
+    """
+    search, places = _Search(None if dtype is None else token_dtype(dtype).name, skip), _listed(path)
     shown = ", ".join(places[:3]) + (", ..." if len(places) > 3 else "")
     if index_file is None:
         found = [ref for place in places for ref in search.anything(place)]
@@ -70,7 +83,7 @@ def discover(path: Paths, index_file: Paths | None = None, dtype: Any = None, st
     manifests = {folder: manifest for folder, manifest in search.manifests.items() if manifest}
     if not found and not manifests:
         remedy = "Give a folder, prefix, file or glob of Megatron or Fast-LLM files, or a dtype for bare tokens."
-        raise damaged(shown or "[]", "", "no corpus was found", remedy)
+        raise NotFound(Fault(shown or "[]", "", "no corpus was found", remedy))
     if strict and search.faults:
         raise FaultError(search.faults[0])
     shards = _name(found)
@@ -94,7 +107,8 @@ def _path_name(location: str, root: str) -> str:
 
 
 class _Search:
-    def __init__(self, dtype: str | None) -> None:
+    def __init__(self, dtype: str | None, skip: os.PathLike[str] | None) -> None:
+        self._skip = skip and os.path.realpath(skip)
         self._dtype = dtype
         self._suffixes = (*_SUFFIXES, ".npy") if dtype else _SUFFIXES
         self._visited: set[str] = set()
@@ -120,7 +134,7 @@ class _Search:
         refuse_unfinished(os.path.dirname(place))
         if any(character in place for character in "*?[") and (found := self._glob(place)):
             return found
-        raise damaged(place, "", "there is no such folder, file or prefix of a corpus", "Check the path.")
+        raise NotFound(Fault(place, "", "there is no such folder, file or prefix of a corpus", "Check the path."))
 
     def _glob(self, pattern: str) -> list[ShardRef]:
         places = [place for place in matches(pattern) if os.path.basename(place) != "trace"]
@@ -137,7 +151,7 @@ class _Search:
 
     def _folder(self, folder: str, root: str) -> list[ShardRef]:
         real = folder if is_url(folder) else os.path.realpath(folder)
-        if real in self._visited:  # a link back up, or a second way in
+        if real in self._visited or (real == self._skip and folder != root):  # or a link back up, or a second way in
             return []
         self._visited.add(real)
         names = listing(folder)

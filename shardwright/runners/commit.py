@@ -107,7 +107,7 @@ def commit(site: Site) -> bool:
         ours = _ours(site) | {*names, MANIFEST}
         _mark(folder, "a run is replacing its files, or was stopped while it did", ours, manifest.fingerprint)
         if not last or last.fingerprint != manifest.fingerprint:
-            _disable_views_of(folder)
+            _disable_views_of(site)
         for name in names:
             if os.path.lexists(site.staging / name):
                 (folder / name).parent.mkdir(exist_ok=True)
@@ -132,22 +132,22 @@ def _mark(folder: Path, reason: str, files: Iterable[str], becoming: str | None 
     _sync_folders(folder, [])
 
 
-def _disable_views_of(folder: Path) -> None:
+def _disable_views_of(site: Site) -> None:
     """A trainer would follow a view's links into the new data, so the view loses its indexes until it is rebuilt."""
-    for view, manifest in _views_of(folder):
+    for view, manifest in _views_of(site):
         names = _names(manifest)
         ours = {*_read_json(view / UNFINISHED).get("files", []), *names, MANIFEST}
-        _mark(view, f"the data beneath it, in {folder.name!r}, was rebuilt", ours)
+        _mark(view, f"the data beneath it, in {site.folder.name!r}, was rebuilt", ours)
         for name in names:
             if not name.startswith("trace/") and not (view / name).is_symlink():
                 (view / name).unlink(missing_ok=True)
         _sync_folders(view, [])
 
 
-def _views_of(folder: Path) -> Iterator[tuple[Path, Manifest]]:
-    real = folder.resolve()
-    for other in sorted(folder.parent.iterdir()):
-        if other != folder and os.access(other / MANIFEST, os.R_OK) and (manifest := read_manifest(other)):
+def _views_of(site: Site) -> Iterator[tuple[Path, Manifest]]:
+    real = site.folder.resolve()
+    for other in sorted(site.output.iterdir()):
+        if other != site.folder and os.access(other / MANIFEST, os.R_OK) and (manifest := read_manifest(other)):
             links = [other / name for name in _names(manifest) if (other / name).is_symlink()]
             if any(link.resolve().is_relative_to(real) for link in links):
                 yield other, manifest

@@ -3,6 +3,7 @@
 import errno
 from collections.abc import Sequence
 from contextlib import closing, nullcontext
+from dataclasses import replace
 
 from shardwright import __version__
 from shardwright.errors import RunError
@@ -15,8 +16,8 @@ from shardwright.runners.plan import Planned
 from shardwright.runners.runner import Runner
 from shardwright.runners.workspace import Site, Workspace
 from shardwright.schemas.manifest import Manifest
-from shardwright.steps.digests import Digests
-from shardwright.steps.job import Job, WritingStep
+from shardwright.steps.digests import Digests, input_file
+from shardwright.steps.job import Job, PassingStep, Visit, WritingStep
 from shardwright.steps.journal import Journal
 from shardwright.steps.reporter import Reporter, StepResult
 from shardwright.steps.stored import Stored
@@ -45,8 +46,19 @@ class RunLoop:
             raise RunError(f"Writing to {self._workspace.output} failed: {error.strerror}. {remedy}") from error
 
     def _step(self, planned: Planned) -> StepResult | None:
+        node, site = planned.node, self._workspace.site(planned.node.name)
+        inputs = [self._given.get(given, given) if isinstance(given, Node) else given for given in planned.inputs]
+        ready = [given for given in inputs if not isinstance(given, Node)]
+        waiting = [given.name for given in inputs if isinstance(given, Node)]
         try:
-            result = self._writing_step(planned)
+            if isinstance(node.step, PassingStep):
+                if not waiting:
+                    self._given[node] = self._passing_step(node.step, planned, ready)
+                return None
+            if waiting:
+                reason = f"its input {waiting[0]} will be built"
+                return StepResult(node.name, node.type, "would-build", reason, 0, site.folder, None)
+            result = self._writing_step(planned, self._fully_hashed(ready) if _copies(node) else ready, site)
         finally:
             self._work.settle()
             if not self._dry:
@@ -54,16 +66,32 @@ class RunLoop:
         self._reporter.finished(result)
         return result
 
-    def _writing_step(self, planned: Planned) -> StepResult:
-        node, site = planned.node, self._workspace.site(planned.node.name)
-        if waiting := [given.name for given in planned.inputs if isinstance(given, Node) and given not in self._given]:
-            reason = f"its input {waiting[0]} will be built"
-            return StepResult(node.name, node.type, "would-build", reason, 0, site.folder, None)
-        inputs = [given if isinstance(given, Stream) else self._given[given] for given in planned.inputs]
+    def _passing_step(self, step: PassingStep, planned: Planned, inputs: Inputs) -> Stored:
+        name = planned.node.name
+        journal = Journal(self._workspace.state / "passed" / checksum_json([name, *_fingerprints(inputs)]))
+        visit = Visit(name, inputs, journal, self._work, self._digests, self._reporter)
+        if self._dry and step.step_checks:
+            return visit.datasets[0]
+        if planned.forced and not self._dry:
+            journal.restart([])
+        return step.give(visit)
+
+    def _fully_hashed(self, inputs: Inputs) -> Inputs:
+        return [
+            replace(given, fingerprint=checksum_json([given.fingerprint, digests]), unhashed=())
+            if isinstance(given, Stored)
+            and given.unhashed
+            and (digests := self._digests.of_inputs([input_file(file) for file in given.unhashed]))
+            else given
+            for given in inputs
+        ]
+
+    def _writing_step(self, planned: Planned, inputs: Inputs, site: Site) -> StepResult:
+        node = planned.node
         completed = not self._dry and commit.commit(site)
         last, reasons = self._compare(planned, inputs, site)
         if last and last.manifest and not reasons:
-            self._give(node, last)
+            self._give(node, last, inputs)
             if completed:
                 return StepResult(node.name, node.type, "built", _UNFINISHED, 0, site.folder, last.manifest)
             if not self._dry:
@@ -75,11 +103,12 @@ class RunLoop:
         commit.refuse_foreign_manifest(site)
         self._reporter.started(node.name, node.type, reason)
         manifest, rows_read = self._build(planned, inputs, site, last)
-        self._give(node, Stored.from_manifest(node.name, site.folder, manifest))
+        self._give(node, Stored.from_manifest(node.name, site.folder, manifest), inputs)
         return StepResult(node.name, node.type, "built", reason, rows_read, site.folder, manifest)
 
-    def _give(self, node: Node, stored: Stored) -> None:
-        self._given[node] = stored
+    def _give(self, node: Node, stored: Stored, inputs: Inputs) -> None:
+        beneath = (file for given in inputs if isinstance(given, Stored) for file in given.unhashed)
+        self._given[node] = replace(stored, unhashed=tuple(beneath))
         self._finished.append(stored)
 
     def _compare(self, planned: Planned, inputs: Inputs, site: Site) -> tuple[Stored | None, list[str]]:
@@ -112,6 +141,7 @@ class RunLoop:
             self._reporter.note("Going on from where the last run stopped.")
         job = Job(
             name=planned.node.name,
+            output=site.output,
             folder=site.folder,
             staging=site.staging,
             scratch=site.scratch,
@@ -135,3 +165,7 @@ _UNFINISHED = "the last run did not finish it"
 
 def _fingerprints(inputs: Inputs) -> dict[str, str]:
     return {given.name: given.fingerprint for given in inputs if isinstance(given, Stored)}
+
+
+def _copies(node: Node) -> bool:
+    return isinstance(node.step, WritingStep) and node.step.step_copies_tokens

@@ -56,8 +56,9 @@ class Pipeline:
     def _loop(
         self, runner: Runner, until: str | None, force: str | Iterable[str], reporter: Reporter | None, dry: bool
     ) -> list[StepResult]:
-        steps = plan(self._definition, until, [force] if isinstance(force, str) else force)
-        return RunLoop(Workspace(self._definition.output), runner, reporter or Reporter(), dry).run(steps)
+        workspace = Workspace(self._definition.output)
+        steps = plan(self._definition, workspace, until, [force] if isinstance(force, str) else force)
+        return RunLoop(workspace, runner, reporter or Reporter(), dry).run(steps)
 
     def _runner(self, workers: int | None, type: str | None) -> Runner:
         settings = self._definition.runner

@@ -1,19 +1,23 @@
 """The planner: checks the steps against the world, and fuses each stream into one pass."""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from os.path import realpath
+from pathlib import Path
 from typing import Any
 
 from shardwright.errors import ConfigError, SettingError, did_you_mean
 from shardwright.formats.checksums import checksum_json
 from shardwright.runners.definition import Definition, Node
+from shardwright.runners.workspace import Workspace
 from shardwright.schemas.manifest import StepRecord
 from shardwright.sources.files import InputFile
 from shardwright.steps.base import Kind, Scope, Stage, StreamStep, Traits
-from shardwright.steps.job import WritingStep
+from shardwright.steps.job import PassingStep, WritingStep
 from shardwright.steps.source import Source
+from shardwright.steps.stored import Stored
 from shardwright.steps.stream import Pass, Stream
 
 
@@ -22,7 +26,7 @@ class Planned:
     """A step that acts on stored data, with the streams that end in it."""
 
     node: Node
-    inputs: tuple[Stream | Node, ...]
+    inputs: tuple[Stream | Stored | Node, ...]  # a node stands for what it will give
     records: list[StepRecord]
     forced: bool
 
@@ -46,7 +50,7 @@ def _record(node: Node, settings: dict[str, Any]) -> StepRecord:
     return StepRecord(name=name, type=kind, version=node.step.step_version, settings=canonical)
 
 
-def plan(definition: Definition, until: str | None, force: Iterable[str]) -> list[Planned]:
+def plan(definition: Definition, workspace: Workspace, until: str | None, force: Iterable[str]) -> list[Planned]:
     """Raises one `ConfigError` for everything that can't work. Reads no data and writes nothing."""
     nodes = definition.nodes
     forced = {node for name in force for node in _named(nodes, name, "--force")}
@@ -55,7 +59,9 @@ def plan(definition: Definition, until: str | None, force: Iterable[str]) -> lis
         if _streams(last):
             raise ConfigError(f"--until {until}: that step stores nothing. Name the step that writes its output.")
         nodes = nodes[: nodes.index(last) + 1]
-    planner = _Planner(Scope(definition.base, definition.output))
+    writers = [node.name for node in definition.nodes if node.step.step_writes]
+    written = {workspace.site(name).folder.resolve(): name for name in writers}
+    planner = _Planner(Scope(definition.base, workspace.output), written)
     planned = [planner.plan(node, forced) for node in nodes if not _streams(node)]
     if planner.problems:
         raise ConfigError("\n".join(dict.fromkeys(planner.problems)))
@@ -71,8 +77,8 @@ def _named(nodes: Sequence[Node], name: str, flag: str) -> list[Node]:
 
 
 class _Planner:
-    def __init__(self, scope: Scope) -> None:
-        self._scope = scope
+    def __init__(self, scope: Scope, written: Mapping[Path, str]) -> None:
+        self._scope, self._written = scope, written
         self._fused: dict[Node, Stream | None] = {}
         self.problems: list[str] = []
 
@@ -84,14 +90,28 @@ class _Planner:
             self.problems.append(f"{node.place.of(error.setting)}: {error}")
 
     def plan(self, node: Node, forced: set[Node]) -> Planned:
+        inputs: tuple[Stream | Stored | Node, ...]
         inputs = tuple((self._fuse(given) if _streams(given) else None) or given for given in node.inputs)
         streams = [given for given in inputs if isinstance(given, Stream)]
         with self._checking(node):
             if isinstance(node.step, WritingStep):
                 node.step.check(streams)
+            elif isinstance(node.step, PassingStep) and (opened := node.step.prepare(node.name, self._scope)):
+                self._refuse_overlap(opened)
+                inputs = (opened,)
         records = [*(step for stream in streams for step in stream.steps), _record(node, node.step.recorded_settings())]
         fused = {node, *(member for given in node.inputs if _streams(given) for member in _chain(given))}
         return Planned(node, inputs, records, bool(fused & forced))
+
+    def _refuse_overlap(self, opened: Stored) -> None:
+        files = {file for ref in opened.shards for file in ref.files}
+        for folder in {Path(place).parent.resolve() for file in files for place in (file, realpath(file))}:
+            if folder in self._written:
+                raise SettingError(
+                    "path",
+                    f"this reads from {folder}, which {self._written[folder]!r} writes. "
+                    "Choose another output, or name that step under `input`.",
+                )
 
     def _fuse(self, last: Node) -> Stream | None:
         if last not in self._fused:

@@ -23,6 +23,7 @@ class Site:
 
     folder: Path
     state: Path
+    output: Path
 
     @property
     def building(self) -> Path:
@@ -56,13 +57,14 @@ class Site:
 @dataclass(frozen=True)
 class Workspace:
     output: Path
+    single: bool = False  # for a one-shot command: the only step that writes gets `output` itself
 
     @property
     def state(self) -> Path:
         return self.output / ".state"
 
     def site(self, name: str) -> Site:
-        return Site(self.output / name, self.state / "steps" / name)
+        return Site(self.output if self.single else self.output / name, self.state / "steps" / name, self.output)
 
     @contextmanager
     def locked(self, reporter: Reporter) -> Iterator[None]:
@@ -82,6 +84,8 @@ class Workspace:
             file.write(f"process {os.getpid()} on {socket.gethostname()}")
             file.flush()
             yield
+            if self.single:  # nothing is left to resume, and the folder should hold only the dataset
+                shutil.rmtree(self.state)
 
 
 def _lock(descriptor: int, reporter: Reporter) -> bool:

@@ -4,11 +4,11 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import ClassVar, TypeVar
 
 from shardwright.formats.checksums import checksum_bytes, checksum_file
 from shardwright.schemas.manifest import FileRecord, Manifest
-from shardwright.steps.base import Step
+from shardwright.steps.base import Scope, Step
 from shardwright.steps.digests import Digests
 from shardwright.steps.journal import Journal, write_whole
 from shardwright.steps.reporter import Reporter
@@ -25,24 +25,31 @@ def record_file(folder: Path, name: str, threads: int = 1) -> FileRecord:
 
 
 @dataclass
-class Job:
-    """One build of one step. `staging`, `scratch` and `journal` survive a crash, while the settings stay the same."""
+class Visit:
+    """What a step gets when its turn comes."""
 
     name: str
-    folder: Path  # where the files will be once they are committed
-    staging: Path  # where to write them, synced
-    scratch: Path
-    journal: Journal
     inputs: Sequence[Stream | Stored]
-    earlier: Sequence[Stored]  # this step's last build and this run's others, whose documents may be reused
+    journal: Journal
     work: Work
     digests: Digests
     reporter: Reporter
-    rows_read: int = 0  # the source rows tokenized so far
 
     @property
     def datasets(self) -> list[Stored]:
         return [given for given in self.inputs if isinstance(given, Stored)]
+
+
+@dataclass
+class Job(Visit):
+    """One build of one step. `staging`, `scratch` and `journal` survive a crash, while the settings stay the same."""
+
+    output: Path  # what may be moved as a whole, so links inside it are relative
+    folder: Path  # where the files will be once they are committed
+    staging: Path  # where to write them, synced
+    scratch: Path
+    earlier: Sequence[Stored]  # this step's last build and this run's others, whose documents may be reused
+    rows_read: int = 0  # the source rows tokenized so far
 
     def write(self, name: str, data: bytes) -> FileRecord:
         write_whole(self.staging / name, data)
@@ -65,9 +72,24 @@ class Job:
 class WritingStep(Step):
     """A step that builds a folder. The run loop decides whether it must, and commits what it staged."""
 
+    step_copies_tokens: ClassVar[bool] = True  # if so, it is rebuilt when any byte of its input changes
+
     def check(self, streams: Sequence[Stream]) -> None:
         """Raise `SettingError` for what can't work, before any data is read."""
 
     @abstractmethod
     def build(self, job: Job) -> Manifest:
         """Stage the files and describe them. The run loop adds the settings, the inputs and the fingerprint."""
+
+
+class PassingStep(Step):
+    """A step that gives a dataset and writes no folder. Its journal lasts from run to run."""
+
+    step_checks: ClassVar[bool] = False  # it only passes its input on or fails, so `plan` leaves it out
+
+    def prepare(self, name: str, scope: Scope) -> Stored | None:
+        """Raise `SettingError` for what can't work. A dataset that it returns becomes the step's input."""
+        return None
+
+    @abstractmethod
+    def give(self, visit: Visit) -> Stored: ...

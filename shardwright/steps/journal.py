@@ -69,5 +69,6 @@ class Journal:
         write_whole(self._path, b"".join(map(frame, kept)), sync=self._path.exists())
 
     def add(self, entry: Any) -> None:
+        self._path.parent.mkdir(parents=True, exist_ok=True)
         with self._path.open("ab") as file:
             file.write(frame(entry))

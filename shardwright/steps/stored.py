@@ -1,11 +1,13 @@
 """A dataset or mixture on disk, as one step hands it to the next."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from shardwright.reading.catalog import ShardRef, shards_of_manifest
+from shardwright.formats.locations import is_file
+from shardwright.formats.storage import open_storage
+from shardwright.reading.catalog import Catalog, ShardRef, shards_of_manifest
 from shardwright.schemas.manifest import Manifest, TokenizerRecord
 
 TOKENIZER_FILE = "trace/tokenizer.json"
@@ -17,14 +19,17 @@ class Stored:
     fingerprint: str
     shards: Sequence[ShardRef]
     tokenizer: TokenizerRecord | None
-    folder: Path | None = None  # and its manifest, if shardwright wrote it
-    manifest: Manifest | None = None
-    damaged: frozenset[str] = field(default_factory=frozenset)  # files that are no longer what the manifest says
+    folder: Path | None = None  # if a step of this pipeline wrote it
+    manifest: Manifest | None = None  # if it is one whole dataset that shardwright wrote
+    catalog: Catalog | None = None  # if it was opened
+    damaged: frozenset[str] = frozenset()  # files that are no longer what the manifest says
+    unhashed: tuple[str, ...] = ()  # data files of which the fingerprint covers only the ends
+    attached: Mapping[str, bytes] | None = None
 
     @classmethod
     def from_manifest(cls, name: str, folder: Path, manifest: Manifest, damaged: frozenset[str] = frozenset()) -> Self:
         shards = shards_of_manifest(folder, manifest.model_dump(mode="json"))
-        return cls(name, manifest.fingerprint, shards, manifest.tokenizer, folder, manifest, damaged)
+        return cls(name, manifest.fingerprint, shards, manifest.tokenizer, folder, manifest, damaged=damaged)
 
     @property
     def splits(self) -> list[str]:
@@ -32,6 +37,11 @@ class Stored:
 
     def attachments(self) -> Mapping[str, bytes]:
         """What a dataset that is made from this one keeps in its own `trace/`."""
-        if self.folder is None or not (self.folder / TOKENIZER_FILE).exists():
-            return {}
-        return {Path(TOKENIZER_FILE).name: (self.folder / TOKENIZER_FILE).read_bytes()}
+        return read_attachments(str(self.folder)) if self.attached is None else self.attached
+
+
+def read_attachments(folder: str) -> dict[str, bytes]:
+    if not is_file(f"{folder}/{TOKENIZER_FILE}"):
+        return {}
+    file = open_storage(f"{folder}/{TOKENIZER_FILE}")
+    return {Path(TOKENIZER_FILE).name: file.read(0, file.size)}

@@ -89,6 +89,13 @@ class Tokenize(StreamStep):
         return Limit(self.max_tokens, self.overlong)
 
 
+def describe_tokenizer(name: str, scope: Scope) -> tuple[TokenizerRecord, dict[str, bytes]]:
+    """The record and the files of a tokenizer that made a corpus elsewhere, with markers unknown."""
+    traits = Tokenize(tokenizer=name, bos=False, eos=False).make_stage(scope, Traits(frozenset({"text"}))).traits
+    assert traits.tokenizer
+    return traits.tokenizer, dict(traits.attachments)
+
+
 def _check_roles(roles: frozenset[str]) -> None:
     if other := sorted(roles & _OTHER_ROLES):
         raise SettingError("input", f"tokenize takes rows of plain `text`, and these have `{other[0]}`.")

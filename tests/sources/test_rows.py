@@ -1,7 +1,6 @@
 import pytest
-from pydantic import ValidationError
 
-from shardwright.errors import DataError, SettingError
+from shardwright.errors import ConfigError, DataError, SettingError
 from shardwright.steps.source import Source
 from tests.sources.driver import jsonl, open_files, read_bytes
 
@@ -115,7 +114,7 @@ def test_settings_that_cannot_work(tmp_path, settings, blamed):
 
 @pytest.mark.parametrize("condition", [{"minimum": 3}, {"min": "3"}, {"min": 2, "max": 1}, [], [[1]]])
 def test_a_malformed_condition(condition):
-    with pytest.raises(ValidationError, match=r"where\.score"):
+    with pytest.raises(ConfigError, match=r"where\.score"):
         Source(path="a", where={"score": condition})
 
 

@@ -1,0 +1,25 @@
+"""A command that is one step: `open`, and then the step."""
+
+from pathlib import Path
+
+from shardwright.runners.definition import Definition, Node, Place
+from shardwright.runners.local import LocalRunner
+from shardwright.runners.loop import RunLoop
+from shardwright.runners.plan import plan
+from shardwright.runners.runner import usable_cores
+from shardwright.runners.workspace import Workspace
+from shardwright.schemas.runner import RunnerSettings
+from shardwright.steps.job import WritingStep
+from shardwright.steps.open import Open
+from shardwright.steps.reporter import Reporter, StepResult
+
+
+def run_one_step(opening: Open, step: WritingStep, output: Path, workers: int | None, reporter: Reporter) -> StepResult:
+    """The step writes into `output` itself. Relative paths start at the current folder."""
+    place = Place(step.step_type)
+    opened = Node("input", opening.step_type, opening, (), place)
+    node = Node(step.step_writes or step.step_type, step.step_type, step, (opened,), place)
+    workspace = Workspace(output.expanduser().absolute(), single=True)
+    definition = Definition(Path.cwd(), workspace.output, RunnerSettings.model_validate({}), (opened, node))
+    steps = plan(definition, workspace, None, ())
+    return RunLoop(workspace, LocalRunner(workers or usable_cores()), reporter, dry=False).run(steps)[0]
