@@ -63,6 +63,7 @@ class Tally:
     def __init__(self) -> None:
         self.files: defaultdict[int, FileTally] = defaultdict(FileTally)
         self.bad_rows = 0
+        self.warnings: set[str] = set()  # about the worker, so they reach the user and never the manifest
 
     def drop(self, reason: str, files: Array) -> None:
         """Count a dropped row for each entry of `files`."""

@@ -81,7 +81,7 @@ class Stage(ABC):
         """Transform a batch, keeping its order, and account in `tally` for each row that is left out."""
 
     def start(self, reporter: Reporter) -> None:
-        """Do the costly preparation, once in the parent and only if there are rows to read."""
+        """Settle and announce how it will work: once, in the parent, and only if there are rows to read."""
         return
 
     def conclude(self, dropped: Mapping[str, int], noted: Mapping[str, int], reporter: Reporter) -> None:

@@ -14,6 +14,7 @@ from shardwright.schemas.fields import PositiveLength
 from shardwright.schemas.manifest import TokenizerRecord
 from shardwright.steps.base import Kind, Scope, Stage, StreamStep, Traits
 from shardwright.steps.reporter import Reporter
+from shardwright.tokenization.allow_list import refusal
 from shardwright.tokenization.definition import load
 from shardwright.tokenization.encoder import Encoder
 from shardwright.tokenization.files import MAIN_FILE, find_tokenizer
@@ -109,13 +110,21 @@ class _Tokenizing(Stage):
     traits: Traits
     convert: TextRows
     engine: str
+    unprobed: bool = False
 
     def __call__(self, rows: Rows, tally: Tally) -> Documents:
+        # Each worker loads and probes the fast engine itself. An inherited one is 15% slower, because copy-on-write
+        # breaks up its huge pages, and a cluster's processors may differ from the parent's.
+        if self.unprobed:
+            self.unprobed = False
+            if reason := self.convert.encoder.choose_fast():
+                tally.warnings.add(f"Using the slower reference engine after all, because {reason}.")
         return self.convert(rows, tally)
 
     def start(self, reporter: Reporter) -> None:
         encoder, markers = self.convert.encoder, self.convert.markers
-        reason = "`engine` is reference" if self.engine == "reference" else encoder.choose_fast()
+        reason = "`engine` is reference" if self.engine == "reference" else refusal(encoder.definition)
+        self.unprobed = reason is None
         if reason is None:
             reporter.note(f"Engine: gigatoken, which gives the reference's IDs for {kind_of(encoder.definition)}.")
         else:

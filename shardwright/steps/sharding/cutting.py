@@ -20,7 +20,7 @@ _MOST_UNITS = 200_000
 
 def unit_size(total: int, workers: int, slow: bool) -> int:
     """Small enough that the last unit keeps nobody waiting, and large enough that the parent keeps up."""
-    wanted = min(total // (16 * workers), (4 if slow else 32) * BLOCK)
+    wanted = min(total // (32 * workers), (4 if slow else 32) * BLOCK)
     return max(wanted // BLOCK, total // _MOST_UNITS // BLOCK, 1) * BLOCK
 
 

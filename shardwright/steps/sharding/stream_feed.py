@@ -43,6 +43,7 @@ class StreamFeed(Feed):
         self._stream, self._job, self._parts, self._work = stream, job, parts, job.work
         self._account = Account(stream, job.digests)
         self._fresh_bytes = self._read_bytes = self._written_bytes = 0
+        self._warned: set[str] = set()
 
     def resume(self, receipts: Sequence[Receipt]) -> int:
         return self._account.resume(receipts)
@@ -180,6 +181,9 @@ class StreamFeed(Feed):
 
     def _count(self, size: int, part: Part) -> None:
         self._job.rows_read += sum(tally.rows for tally in part.tally.files.values()) * part.fresh
+        for warning in sorted(part.tally.warnings - self._warned):
+            self._job.reporter.warn(warning)
+        self._warned |= part.tally.warnings
         self._read_bytes += size
         self._written_bytes += part.size
         limit, left = self._stream.limit, self._account.remaining
