@@ -38,6 +38,13 @@ class Origins:
     def id(self, document: int) -> str:
         return (self.ids is not None and self.ids.string(document)) or self.place(document)
 
+    def used_labels(self) -> tuple[list[str], Array]:
+        """Only the labels that occur, and each document's position among them."""
+        if len(self.labels) == 1:
+            return list(self.labels), self.label
+        used, positions = np.unique(self.label, return_inverse=True)
+        return [self.labels[number] for number in used.tolist()], positions
+
     def take(self, documents: Array) -> Self:
         ids = None if self.ids is None else self.ids.take(documents)
         return type(self)(self.labels, self.label[documents], self.row[documents], ids)
@@ -47,9 +54,9 @@ class Origins:
         numbers: dict[str, int] = {}
         label = []
         for part in parts:
-            used, inverse = np.unique(part.label, return_inverse=True)
-            renumbered = [numbers.setdefault(part.labels[n], len(numbers)) for n in used.tolist()]
-            label.append(np.array(renumbered, np.int64)[inverse])
+            used, positions = part.used_labels()
+            renumbered = [numbers.setdefault(name, len(numbers)) for name in used]
+            label.append(np.array(renumbered, np.int64)[positions])
         ids = None
         if any(part.ids is not None for part in parts):
             ids = Ragged.join([part.ids or Ragged.from_strings([""] * len(part.row)) for part in parts])

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from shardwright.batches.documents import SPAN_KINDS, Documents, no_spans
-from shardwright.batches.ragged import offsets_of
+from shardwright.batches.ragged import Array, offsets_of
 from shardwright.errors import DataError
 from shardwright.formats.columns import sync_file
 from shardwright.formats.fast_llm import frame
@@ -42,12 +42,12 @@ class ShardWriter(Appender):
             dtype_code(np.dtype(dtype).name, name)
         super().__init__(self._data_path, self._log_path, dtype, resume, header)
 
-    def append(self, documents: Documents) -> None:
+    def append(self, documents: Documents) -> Array:
         if self._megatron:
             _check_for_megatron(documents)
         else:
             _check_spans(documents)
-        super().append(documents)
+        return super().append(documents)
 
     def seal(self, sections: Mapping[str, SectionWriter] | None = None) -> Sealed:
         """Complete and sync the shard's files, and close the writer. A writer resumed from the last mark can redo it.

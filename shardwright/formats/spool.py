@@ -63,10 +63,11 @@ class Appender:
         finally:
             self._log.close()
 
-    def append(self, documents: Documents) -> None:
+    def append(self, documents: Documents) -> Array:
+        """Gives back the tokens as they were stored."""
         if not len(documents):
-            return
-        tokens, old = _narrow(documents, self._dtype), self._mark
+            return np.zeros(0, self._dtype)
+        tokens, old = np.ascontiguousarray(_narrow(documents, self._dtype)), self._mark
         if len(tokens) != documents.lengths.sum():
             raise ValueError("a batch's lengths must add up to its tokens")
         record = _encode(documents)
@@ -79,6 +80,7 @@ class Appender:
             old.sequences + len(documents.lengths),
             old.tokens + len(tokens),
         )
+        return tokens
 
     def mark(self, sync: bool = False) -> Mark:
         """Make what was appended visible to readers and, with `sync`, safe from a power cut."""
@@ -168,8 +170,7 @@ def _narrow(documents: Documents, dtype: np.dtype[np.integer]) -> Array:
 
 def _encode(documents: Documents) -> bytes:
     origins, ids = documents.origins, documents.origins.ids
-    used, label = np.unique(origins.label, return_inverse=True)  # a unit's table may list thousands of files
-    labels = [origins.labels[number] for number in used.tolist()]
+    labels, label = origins.used_labels()  # a unit's table may list thousands of files
     kinds = [kind for kind in SPAN_KINDS if kind in documents.spans]
     arrays = [documents.bounds, documents.lengths, label, origins.row]
     for kind in kinds:

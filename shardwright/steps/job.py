@@ -19,9 +19,9 @@ from shardwright.steps.work import Task, Work
 R = TypeVar("R")
 
 
-def record_file(folder: Path, name: str, threads: int = 1) -> FileRecord:
+def record_file(folder: Path, name: str, threads: int = 1, checksum: str | None = None) -> FileRecord:
     path = folder / name
-    return FileRecord(path=name, size=path.stat().st_size, blake3=checksum_file(path, threads))
+    return FileRecord(path=name, size=path.stat().st_size, blake3=checksum or checksum_file(path, threads))
 
 
 @dataclass

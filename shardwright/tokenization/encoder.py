@@ -61,6 +61,11 @@ class Encoder:
     def _quotable(self) -> re.Pattern[str]:
         return re.compile("|".join(map(re.escape, sorted(self.definition.specials - self.parse))) or "(?!)")
 
+    @cached_property
+    def _dtype(self) -> type[np.integer]:
+        """Narrowing while joining saves a pass. There is at most one flag for each added token and each byte."""
+        return np.uint16 if self.definition.vocab_size + len(self.definition.added) + 256 < 1 << 16 else np.uint32
+
     def choose_fast(self) -> str | None:
         """Switch to the fast engine if it is allowed and passes the probe. If not, say why."""
         reason = refusal(self.definition) or self._probe()
@@ -80,7 +85,7 @@ class Encoder:
         else:
             arrays = self._fast.encode(texts) if self.is_fast else self.reference.encode(texts)
             suspects = []
-        ids = _join(arrays, before, after)
+        ids = _join(arrays, before, after, self._dtype)
         if not self.is_fast:
             suspects = list(range(len(texts)))
         elif self._fast.is_flagged(ids.values):
@@ -88,7 +93,7 @@ class Encoder:
             flagged = set((np.searchsorted(ids.offsets, places, "right") - 1).tolist())
             for position in flagged:
                 arrays[position] = self._mend(texts[position])
-            ids, suspects = _join(arrays, before, after), sorted(flagged.union(suspects))
+            ids, suspects = _join(arrays, before, after, self._dtype), sorted(flagged.union(suspects))
         if self.is_fast:
             self._audit(texts, sizes)
         return Encoded(ids, [position for position in suspects if self._quotable.search(texts[position])])
@@ -147,10 +152,10 @@ class Encoder:
             )
 
 
-def _join(arrays: list[Array], before: Sequence[int], after: Sequence[int]) -> Ragged:
+def _join(arrays: list[Array], before: Sequence[int], after: Sequence[int], dtype: type[np.integer]) -> Ragged:
     lengths = np.fromiter(map(len, arrays), np.int64, len(arrays)) + (len(before) + len(after))
     if not arrays:
-        return Ragged.from_lengths(np.zeros(0, np.uint32), lengths)
+        return Ragged.from_lengths(np.zeros(0, dtype), lengths)
     parts = [np.array([*after, *before], np.uint32)] * (2 * len(arrays) + 1)
     parts[0], parts[1::2], parts[-1] = np.array(before, np.uint32), arrays, np.array(after, np.uint32)
-    return Ragged.from_lengths(np.concatenate(parts), lengths)
+    return Ragged.from_lengths(np.concatenate(parts, dtype=dtype, casting="unsafe"), lengths)

@@ -6,6 +6,7 @@ import shutil
 import numpy as np
 import pytest
 import yaml
+from blake3 import blake3
 
 import shardwright
 from shardwright import steps
@@ -27,6 +28,8 @@ def test_every_shard_but_the_last_is_full(project, format):
         ("corpus_00001", 10),
         ("corpus_00002", 5),
     ]
+    for file in (file for shard in shards for file in shard["files"]):
+        assert file["blake3"] == blake3((project.corpus / file["path"]).read_bytes()).hexdigest()
     assert documents(project.corpus) == encoded(texts(25))
     assert ids(project.corpus) == [f"data/a.jsonl:{row}" for row in range(1, 26)]
 

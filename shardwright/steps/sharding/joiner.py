@@ -7,6 +7,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from blake3 import blake3
+
+from shardwright.batches.documents import Documents
 from shardwright.errors import DataError
 from shardwright.formats.shard_writer import Sealed, ShardWriter
 from shardwright.formats.spool import Mark
@@ -56,6 +60,16 @@ class Target:
         return ShardWriter(self.folder, name, self.format, self.dtype, mark)
 
 
+# The checksum so far of each Megatron data file that this process has written from its start. Hashing tokens as they
+# pass spares the end of the run a second read. A shard that other processes also wrote is read again instead.
+_hashing: dict[Path, tuple[Mark | None, blake3]] = {}
+
+
+def _take_hasher(shard: Path, mark: Mark | None) -> blake3 | None:
+    reached, hasher = _hashing.pop(shard, (None, None))
+    return blake3() if mark is None else hasher if reached == mark else None
+
+
 @dataclass(frozen=True)
 class Append(Task[list[Mark]]):
     waits = True
@@ -66,26 +80,38 @@ class Append(Task[list[Mark]]):
     runs: Sequence[Run]
 
     def run(self) -> list[Mark]:
-        marks = []
+        marks, shard = [], self.target.folder / self.name
+        hasher = _take_hasher(shard, self.mark) if self.target.format == "megatron" else None
         with self.target.writer(self.name, self.mark) as writer:
             for run in self.runs:
                 for batch in run.batches():
-                    if self.target.format == "fast-llm" and (several := batch.bounds[1:] - batch.bounds[:-1] > 1).any():
-                        raise DataError(
-                            f"Document {batch.origins.id(int(several.argmax()))!r} has several sequences, and "
-                            "Fast-LLM files can't keep their boundaries. Use `convert`, whose `unit` says what "
-                            "becomes a document, or set format: megatron."
-                        )
-                    writer.append(replace(batch, spans={}) if self.target.drop_spans else batch)
+                    if self.target.format == "fast-llm":
+                        _check_single_sequences(batch)
+                    stored = writer.append(replace(batch, spans={}) if self.target.drop_spans else batch)
+                    if hasher:
+                        hasher.update(stored.view(np.uint8).data)
                 marks.append(writer.mark())
             writer.mark(sync=True)
+        if hasher:
+            _hashing[shard] = marks[-1], hasher
         return marks
 
     def describe(self) -> str:
         return f"writing {self.name}"
 
 
-def record_shard(folder: Path, name: str, split: str, sealed: Sealed, threads: int = 1) -> ShardRecord:
+def _check_single_sequences(batch: Documents) -> None:
+    if (several := np.diff(batch.bounds) > 1).any():
+        raise DataError(
+            f"Document {batch.origins.id(int(several.argmax()))!r} has several sequences, and Fast-LLM files can't "
+            "keep their boundaries. Use `convert`, whose `unit` says what becomes a document, or set format: megatron."
+        )
+
+
+def record_shard(
+    folder: Path, name: str, split: str, sealed: Sealed, threads: int = 1, data_checksum: str | None = None
+) -> ShardRecord:
+    data, *others = sealed.files
     return ShardRecord(
         name=name,
         split=split,
@@ -94,7 +120,7 @@ def record_shard(folder: Path, name: str, split: str, sealed: Sealed, threads: i
         tokens=sealed.tokens,
         spans=sealed.spans,
         masked_tokens=sealed.masked_tokens,
-        files=[record_file(folder, file, threads) for file in sealed.files],
+        files=[record_file(folder, data, threads, data_checksum), *(record_file(folder, file) for file in others)],
     )
 
 
@@ -110,7 +136,9 @@ class Seal(Task[ShardRecord]):
 
     def run(self) -> ShardRecord:
         sealed = self.target.writer(self.name, self.mark).seal()
-        return record_shard(self.target.folder, self.name, self.split, sealed, self.threads)
+        hasher = _take_hasher(self.target.folder / self.name, self.mark) if self.mark else None
+        checksum = hasher.hexdigest() if hasher else None
+        return record_shard(self.target.folder, self.name, self.split, sealed, self.threads, checksum)
 
     def describe(self) -> str:
         return f"finishing {self.name}"

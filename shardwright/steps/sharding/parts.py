@@ -88,9 +88,9 @@ class MakePart(Task[Part]):
                         if split not in writers:
                             writers[split] = stack.enter_context(SpoolWriter(self._stem(split), self.settings.dtype))
                         writers[split].append(documents)
-                        labels, counts = np.unique(documents.origins.label, return_counts=True)
-                        for label, count in zip(labels.tolist(), counts.tolist(), strict=True):
-                            part.by_origin[documents.origins.labels[label], split] += count
+                        labels, positions = documents.origins.used_labels()
+                        for label, count in zip(labels, np.bincount(positions).tolist(), strict=True):
+                            part.by_origin[label, split] += count
             except RowFailure as failure:
                 part.failure = failure
             for split, writer in writers.items():
@@ -137,7 +137,7 @@ class TokenizeUnit(MakePart):
 def _narrowed(documents: Documents, dtype: np.dtype[np.integer]) -> Documents:
     """The spool would refuse a wide ID too, but only the join can name its row."""
     tokens, largest = documents.tokens, np.iinfo(dtype).max
-    if len(tokens) and tokens.max() > largest:
+    if not np.can_cast(tokens.dtype, dtype) and tokens.max(initial=0) > largest:
         position = int(np.argmax(tokens > largest))
         number = int(np.searchsorted(documents.by_document.offsets, position, "right")) - 1
         remedy = "Leave `dtype` out, or set dtype: int32." if tokens.max() < 2**31 else "Set dtype: int64."
