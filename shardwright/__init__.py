@@ -11,13 +11,14 @@ from shardwright.errors import Error
 if TYPE_CHECKING:
     from shardwright import steps
     from shardwright.reading.dataset import open
+    from shardwright.reading.megatron_dataset import MegatronDataset
     from shardwright.runners.pipeline import Pipeline
 
 __version__ = "0.1.0"
-__all__ = ["Error", "Pipeline", "open", "steps"]
+__all__ = ["Error", "MegatronDataset", "Pipeline", "open", "steps"]
 
 # Loaded on first use, so that a training job never imports what only a pipeline needs.
-_HOMES = {"Pipeline": "runners.pipeline", "open": "reading.dataset"}
+_HOMES = {"MegatronDataset": "reading.megatron_dataset", "Pipeline": "runners.pipeline", "open": "reading.dataset"}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,0 +1,116 @@
+"""The opened files behind a `MegatronDataset`, and an epoch over them."""
+
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, SupportsIndex, cast, overload
+
+import numpy as np
+
+from shardwright.batches.ragged import Array
+from shardwright.formats.faults import FaultError, damaged
+from shardwright.formats.megatron import MegatronShard, read_header
+from shardwright.formats.storage import open_storage
+from shardwright.reading.catalog import discover
+from shardwright.reading.dataset import Dataset
+from shardwright.reading.ordering import Order
+from shardwright.reading.refs import TRAIN, ShardRef
+
+_INT32, _UINT32, _UINT64, _BOUND = (np.dtype(name) for name in ("int32", "uint32", "uint64", "<i8"))
+
+
+class Pair(NamedTuple):
+    name: str
+    data: str
+    index: str
+
+
+class Seq(NamedTuple):
+    tag: str
+    data: Array
+
+
+class Pairs(Dataset):
+    """Megatron pairs and nothing else, all checked before the first is read."""
+
+    def __init__(self, pairs: Sequence[Pair]) -> None:
+        # Discovery refuses an unfinished folder, and files that differ from their manifest.
+        found = discover([pair.data for pair in pairs], [pair.index for pair in pairs]).shards
+        for pair in pairs:
+            if (version := read_header(open_storage(pair.index)).version) != 1:
+                cause = f"the index version is {version}, which is Fast-LLM's; Megatron's is 1"
+                raise damaged(pair.index, "byte 9", cause, "Read it with shardwright.open, or convert it.")
+        super().__init__([ShardRef(p.name, TRAIN, ref.data, p.index) for p, ref in zip(pairs, found, strict=True)])
+        for shard in self._every_shard():
+            shard.check()
+
+    def load(self, sequence: SupportsIndex, vocab_size: int) -> Array:
+        """A copy as int32, with every ID checked."""
+        stored = self[sequence]
+        tokens = stored.astype(_INT32)
+        # Unsigned, a negative ID is huge, so one pass finds both faults. `argmax` starts far quicker than `max`.
+        unsigned = stored.view(_UINT64) if stored.itemsize == 8 else tokens.view(_UINT32)
+        if len(tokens) and unsigned.item(unsigned.argmax()) >= vocab_size:
+            raise self._outside(sequence, int((unsigned >= vocab_size).argmax()), vocab_size)
+        return tokens
+
+    def tag(self, sequence: SupportsIndex) -> str:
+        """Through the mapped index, because an epoch names every sequence that it reads."""
+        shard, number = self._locate(sequence, self._first_sequences, "sequence")
+        index, documents = cast(MegatronShard, shard).index.mapped(), shard.num_documents
+        if index is None:
+            return super().tag(sequence)
+        first = index[-_BOUND.itemsize * (documents + 1) :].view(_BOUND).item  # the index ends with this table
+        if number < documents and first(number) == number < first(number + 1):
+            return f"{shard.name}/doc-{number}/seq-0"
+        document = bisect_right(range(documents), number, key=first) - 1
+        return f"{shard.name}/doc-{document}/seq-{number - first(document)}"
+
+    def _outside(self, sequence: SupportsIndex, position: int, vocab_size: int) -> FaultError:
+        shard, _ = self._locate(sequence, self._first_sequences, "sequence")
+        return damaged(
+            shard.data.location,
+            f"{self.tag(sequence)}, token {position}",
+            f"the ID {self[sequence][position]} is outside the vocabulary, as vocab_size is {vocab_size}",
+            "Check vocab_size, and that the index belongs to this data file.",
+        )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Epoch:
+    """Sequences in training order, each loaded when it is asked for. A slice is an epoch too."""
+
+    _pairs: Pairs
+    _order: Order
+    _vocab_size: int
+
+    def __repr__(self) -> str:
+        return f"<Epoch: {len(self):,} sequences>"
+
+    def __len__(self) -> int:
+        return len(self._order)
+
+    @overload
+    def __getitem__(self, position: SupportsIndex) -> Seq: ...
+
+    @overload
+    def __getitem__(self, position: slice) -> "Epoch": ...
+
+    def __getitem__(self, position: SupportsIndex | slice) -> "Seq | Epoch":
+        if isinstance(position, slice):
+            return Epoch(self._pairs, self._order[position], self._vocab_size)
+        return self._load(self._order[position.__index__()])
+
+    def __iter__(self) -> Iterator[Seq]:
+        return map(self._load, self._order)
+
+    @property
+    def lengths(self) -> Array:
+        """The number of tokens in each sequence, in this order. No token is read."""
+        order = self._order
+        return self._pairs.lengths[
+            np.arange(order.start, order.stop, order.step) if isinstance(order, range) else order
+        ]
+
+    def _load(self, number: SupportsIndex) -> Seq:
+        return Seq(self._pairs.tag(number), self._pairs.load(number, self._vocab_size))
