@@ -1,7 +1,10 @@
 """A command that is one step: `open`, and then the step."""
 
+import shutil
+from contextlib import suppress
 from pathlib import Path
 
+from shardwright.errors import ConfigError, DataError
 from shardwright.runners.definition import Definition, Node, Place
 from shardwright.runners.local import LocalRunner
 from shardwright.runners.loop import RunLoop
@@ -19,7 +22,18 @@ def run_one_step(opening: Open, step: WritingStep, output: Path, workers: int | 
     place = Place(step.step_type)
     opened = Node("input", opening.step_type, opening, (), place)
     node = Node(step.step_writes or step.step_type, step.step_type, step, (opened,), place)
+    if output.expanduser().is_file():
+        raise ConfigError(f"{output} is a file. Name a folder to write into.")
     workspace = Workspace(output.expanduser().absolute(), single=True)
     definition = Definition(Path.cwd(), workspace.output, RunnerSettings.model_validate({}), (opened, node))
     steps = plan(definition, workspace, None, ())
-    return RunLoop(workspace, LocalRunner(workers or usable_cores()), reporter, dry=False).run(steps)[0]
+    new = not workspace.output.exists()
+    try:
+        return RunLoop(workspace, LocalRunner(workers or usable_cores()), reporter, dry=False).run(steps)[0]
+    except DataError:
+        # A refusal that came before any writing leaves no folder behind.
+        if new and not any(workspace.site(node.name).staging.glob("*")):
+            shutil.rmtree(workspace.state, ignore_errors=True)
+            with suppress(OSError):
+                workspace.output.rmdir()
+        raise

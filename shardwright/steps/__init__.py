@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from shardwright.steps.convert import Convert
     from shardwright.steps.open import Open
     from shardwright.steps.row_step import RowStep
     from shardwright.steps.source import Source
@@ -11,7 +12,7 @@ if TYPE_CHECKING:
     from shardwright.steps.write_shard import WriteShard
 
 # A step's file is its class's name in snake case, and its `type` the same with hyphens.
-__all__ = ["Open", "RowStep", "Source", "Tokenize", "WriteShard"]
+__all__ = ["Convert", "Open", "RowStep", "Source", "Tokenize", "WriteShard"]
 
 
 def _module_of(name: str) -> str:

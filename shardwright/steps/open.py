@@ -3,7 +3,7 @@
 from dataclasses import replace
 from os.path import dirname
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -11,10 +11,10 @@ from shardwright.errors import DataError, SettingError
 from shardwright.formats.checksums import checksum_json, sample_digest
 from shardwright.formats.locations import is_url
 from shardwright.reading.catalog import Catalog, NotFound, discover
-from shardwright.reading.fast_llm_config import Node
 from shardwright.schemas.fields import PositiveCount
 from shardwright.schemas.manifest import Manifest, TokenizerRecord
 from shardwright.steps.base import Kind, Scope
+from shardwright.steps.blends import blends_of
 from shardwright.steps.digests import input_file
 from shardwright.steps.job import PassingStep, Visit
 from shardwright.steps.measure import common_tokenizer
@@ -96,7 +96,7 @@ class Open(PassingStep):
             visit.digests.of_inputs([input_file(file) for file in others]),
             [sample_digest(file) for file in data],
             dataset.tokenizer and dataset.tokenizer.model_dump(),
-            [_weights(config.tree) for config in dataset.catalog.configs] if dataset.catalog else [],
+            blends_of(dataset),
         ]
         return replace(dataset, fingerprint=checksum_json(content), unhashed=tuple(data))
 
@@ -104,8 +104,3 @@ class Open(PassingStep):
 def _anchored(paths: str | Path | list[str | Path], base: Path) -> list[str]:
     listed = map(str, paths if isinstance(paths, list) else [paths])
     return [path if is_url(path) else str(base / Path(path).expanduser()) for path in listed]
-
-
-def _weights(node: Node) -> list[Any]:
-    """What a Fast-LLM config says beyond its shards and slices. Its paths would tie the fingerprint to a folder."""
-    return [node["type"], node.get("weights"), *map(_weights, node.get("datasets", []))]

@@ -1,0 +1,13 @@
+"""`shardwright convert`."""
+
+from shardwright.cli.one_shot import StepCommand
+
+command = StepCommand(
+    "Convert",
+    """Rewrite a corpus as Fast-LLM or Megatron files, and check the result.
+
+    \b
+    Example:
+      shardwright convert old/prepared new --format fast-llm
+    """,
+)

@@ -1,0 +1,1 @@
+"""How `convert` looks at a shard, rewrites it, and checks what it wrote."""

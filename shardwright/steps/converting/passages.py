@@ -1,0 +1,80 @@
+"""Documents whose tokens are read a block at a time, so that one of any length takes little memory."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from shardwright.batches.documents import Documents
+from shardwright.batches.ragged import Array, Ragged, expand, groups, offsets_of
+from shardwright.formats.shard import Shard
+from shardwright.formats.spans import clip
+from shardwright.formats.tables import chunks
+
+BLOCK = 1 << 17  # tokens: two blocks stay in the processor's cache
+_PASSAGE = 1 << 23  # tokens, which bounds the sequences and spans too
+
+
+@dataclass(frozen=True)
+class Passage:
+    shard: Shard
+    starts: Array  # of its sequences in the data file
+    outline: Documents  # all but the tokens, for which a stand-in of the right length takes no memory
+
+    @classmethod
+    def read(cls, shard: Shard, start: int, stop: int) -> Self:
+        numbers = np.arange(start, stop)
+        starts, lengths, counts = shard.members(numbers)
+        bounds = offsets_of(counts)
+        sizes = np.diff(offsets_of(lengths)[bounds])
+        spans = {kind: clip(source.take(numbers), sizes) for kind, source in shard.spans.items()}
+        stand_in = np.broadcast_to(np.uint8(0), (int(sizes.sum()),))
+        return cls(shard, starts, Documents(stand_in, lengths, bounds, shard.origins.take(numbers), spans))
+
+    def blocks(self) -> Iterator[Array]:
+        """The tokens end to end, cut every `BLOCK` wherever the sequences end."""
+        offsets, width = offsets_of(self.outline.lengths), self.shard.dtype.itemsize
+        for begin, end in chunks(0, int(offsets[-1]), BLOCK):
+            first, last = offsets.searchsorted(begin, "right") - 1, offsets.searchsorted(end, "left")
+            edges, starts = offsets[first : last + 1].copy(), self.starts[first:last].copy()
+            starts[0] += (begin - edges[0]) * width
+            edges[0], edges[-1] = begin, end
+            yield self.shard.tokens(starts, edges[1:] - edges[:-1])
+
+
+def passages(shard: Shard) -> Iterator[Passage]:
+    for first, last in chunks(0, shard.num_documents):
+        for a, b in groups(shard.sizes(first, last), _PASSAGE):
+            yield Passage.read(shard, first + a, first + b)
+
+
+def joined(documents: Documents) -> Documents:
+    """Each document as one sequence."""
+    return Documents.whole(documents.by_document, documents.origins, documents.spans)
+
+
+def paired(documents: Documents) -> Array:
+    """Which documents are preference pairs."""
+    counts = [documents.spans[kind].lengths for kind in ("chosen_spans", "rejected_spans") if kind in documents.spans]
+    return sum(counts, np.zeros(len(documents), np.int64)) > 0
+
+
+def parted(documents: Documents) -> Documents:
+    """Each sequence as a document, with its share of the spans. A preference pair stays whole."""
+    owner = np.repeat(np.arange(len(documents)), np.diff(documents.bounds))
+    begins = np.flatnonzero((np.arange(len(owner)) == documents.bounds[owner]) | ~paired(documents)[owner])
+    offsets = offsets_of(documents.lengths)
+    edges = np.append(offsets[begins], offsets[-1])
+    spans = {kind: _shared_out(own, offsets[documents.bounds], edges) for kind, own in documents.spans.items()}
+    return Documents.whole(Ragged(documents.tokens, edges), documents.origins.take(owner[begins]), spans)
+
+
+def _shared_out(spans: Ragged, old_edges: Array, edges: Array) -> Ragged:
+    """The spans of the documents between `old_edges`, as those of the pieces between `edges`."""
+    placed = spans.values + np.repeat(old_edges[:-1], spans.lengths)[:, None]
+    first = np.searchsorted(edges, placed[:, 0], "right") - 1
+    counts = np.searchsorted(edges, placed[:, 1], "left") - first
+    piece = expand(first, counts)
+    values = (np.repeat(placed, counts, axis=0) - edges[piece][:, None])[np.argsort(piece, kind="stable")]
+    return clip(Ragged.from_lengths(values, np.bincount(piece, minlength=len(edges) - 1)), np.diff(edges))

@@ -1,0 +1,132 @@
+"""Writes one shard anew, reads it back, and compares it with a second reading of its input."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import zip_longest
+from pathlib import Path
+
+import numpy as np
+
+from shardwright.batches.documents import SPAN_KINDS, Documents, no_spans
+from shardwright.batches.ragged import Array, Ragged
+from shardwright.errors import RunError
+from shardwright.formats.columns import write_array
+from shardwright.formats.fast_llm.excerpt import Excerpt
+from shardwright.formats.shard import Shard
+from shardwright.formats.shard_writer import Sealed, ShardWriter
+from shardwright.formats.spool import Mark, _encode, _narrow
+from shardwright.reading.manifests import shards_of_manifest
+from shardwright.reading.refs import ShardRef
+from shardwright.schemas.manifest import ShardRecord
+from shardwright.steps.converting.passages import Passage, joined, paired, parted, passages
+from shardwright.steps.converting.survey import excerpts
+from shardwright.steps.job import record_file
+from shardwright.steps.work import Task
+
+
+class BlockWriter(ShardWriter):
+    def append_blocks(self, outline: Documents, blocks: Iterable[Array]) -> None:
+        """Append documents whose tokens come apart from them. The format must be able to hold them."""
+        offsets, count, old = outline.by_document.offsets, 0, self._mark
+        for block in blocks:
+            if not np.can_cast(block.dtype, self._dtype):
+                placed = Ragged(block, np.clip(offsets - count, 0, len(block)))  # so that an error names the document
+                block = _narrow(Documents.whole(placed, outline.origins), self._dtype)
+            write_array(self._data, block, self._dtype)
+            count += len(block)
+        self._log.write(record := _encode(outline))
+        self._mark = Mark(
+            old.data_bytes + count * self._dtype.itemsize,
+            old.log_bytes + len(record),
+            old.documents + len(outline),
+            old.sequences + len(outline.lengths),
+            old.tokens + count,
+        )
+
+
+@dataclass(frozen=True)
+class Rewritten:
+    record: ShardRecord
+    whole_pairs: int  # preference pairs that `unit: sequence` would have cut
+
+
+@dataclass(frozen=True)
+class Rewrite(Task[Rewritten]):
+    ref: ShardRef
+    folder: Path
+    format: str
+    dtype: str
+    unit: str | None  # None keeps the sequences and documents as they are
+    drop_spans: bool
+    drop_sections: bool
+    threads: int
+
+    def describe(self) -> str:
+        return f"converting {self.ref.name}"
+
+    def run(self) -> Rewritten:
+        sealed, whole_pairs = self._write(self.ref.open())
+        files = [record_file(self.folder, file, self.threads) for file in sealed.files]
+        record = ShardRecord.model_validate(
+            vars(sealed) | {"name": self.ref.name, "split": self.ref.split, "files": files}
+        )
+        [written] = shards_of_manifest(self.folder, {"shards": [record.model_dump()]})
+        for difference in self._differences(self.ref.open(check=False), written.open()):
+            raise RunError(
+                f"{self.ref.name}: what was written differs from {self.ref.data} in its {difference}, so nothing was "
+                "committed. Check that the input is not being changed and that the disk is sound, and run again."
+            )
+        return Rewritten(record, whole_pairs)
+
+    def _shaped(self, documents: Documents) -> Documents:
+        if self.unit:
+            documents = parted(documents) if self.unit == "sequence" else joined(documents)
+        return replace(documents, spans={}) if self.drop_spans else documents
+
+    def _sections(self, shard: Shard) -> dict[str, Excerpt]:
+        return {} if self.drop_sections else {key: found for key, found in excerpts(shard).items() if found}
+
+    def _write(self, source: Shard) -> tuple[Sealed, int]:
+        whole_pairs = 0
+        with BlockWriter(self.folder, self.ref.name, self.format, self.dtype) as writer:
+            for passage in passages(source):
+                if self.unit == "sequence":
+                    whole_pairs += int((paired(passage.outline) & (np.diff(passage.outline.bounds) > 1)).sum())
+                if len(shaped := self._shaped(passage.outline)):
+                    writer.append_blocks(shaped, passage.blocks())
+            sealed = writer.seal({key: excerpt.write for key, excerpt in self._sections(source).items()})
+        return sealed, whole_pairs
+
+    def _differences(self, source: Shard, written: Shard) -> Iterator[str]:
+        done = 0
+        for passage in passages(source):
+            if not len(wanted := self._shaped(passage.outline)):
+                continue
+            found = Passage.read(written, done, min(done + len(wanted), written.num_documents))
+            done += len(wanted)
+            for (what, ours), (_, theirs) in zip(_aspects(wanted), _aspects(found.outline), strict=True):
+                if not _same(ours, theirs):
+                    yield what
+            if not _same(passage.blocks(), found.blocks()):
+                yield "tokens"
+        if (done, source.num_tokens) != (written.num_documents, written.num_tokens):
+            yield "counts"
+        sections, copies = self._sections(source), excerpts(written)
+        for key in sections.keys() | copies.keys():
+            section, copy = sections.get(key), copies.get(key)
+            if not section or not copy or section.fields != copy.fields or not _same(section.blocks(), copy.blocks()):
+                yield key
+
+
+def _aspects(documents: Documents) -> Iterator[tuple[str, list[Array]]]:
+    yield "boundaries", [documents.lengths, documents.bounds]
+    for kind in SPAN_KINDS:
+        spans = documents.spans.get(kind, no_spans(len(documents)))
+        yield kind, [spans.offsets, spans.values]
+    origins = documents.origins
+    ids = origins.ids or Ragged(np.zeros(0, np.uint8), np.zeros(len(documents) + 1, np.int64))
+    yield "ids", [np.array(origins.labels, object)[origins.label], origins.row, ids.offsets, ids.values]
+
+
+def _same(ours: Iterable[Array], theirs: Iterable[Array]) -> bool:
+    return all(a is not None and b is not None and np.array_equal(a, b) for a, b in zip_longest(ours, theirs))
