@@ -8,6 +8,7 @@ from typing import BinaryIO
 from blake3 import blake3
 
 from shardwright.errors import DataError
+from shardwright.formats.locations import is_url
 from shardwright.sources import remote
 
 BLOCK = 1 << 20
@@ -28,7 +29,7 @@ def stamp_of(status: os.stat_result) -> str:
 def current_stamp(location: str) -> str:
     """The stamp that a listing would give now, or "" if the file is gone."""
     try:
-        return remote.current_stamp(location) if remote.is_url(location) else stamp_of(os.stat(location))
+        return remote.current_stamp(location) if is_url(location) else stamp_of(os.stat(location))
     except (FileNotFoundError, NotADirectoryError):
         return ""
 
@@ -44,7 +45,7 @@ def check_unchanged(file: InputFile) -> None:
 
 def open_raw(file: InputFile, until: int) -> BinaryIO:
     """The file's bytes as they are stored. Reading ahead is of use as far as `until`."""
-    if remote.is_url(file.location):
+    if is_url(file.location):
         return remote.open_ranges(file.location, file.size, until)
     try:
         return open(file.location, "rb")

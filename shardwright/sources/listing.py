@@ -11,6 +11,7 @@ from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
 from shardwright.errors import ConfigError, RunError, SettingError
+from shardwright.formats.locations import is_url
 from shardwright.sources import remote
 from shardwright.sources.files import InputFile, stamp_of
 
@@ -140,7 +141,7 @@ def _outside_prefix(root: str, prefixes: dict[str, str]) -> str:
 
 
 def _named(pattern: str, base: Path, output: str, prefixes: dict[str, str]) -> Iterator[tuple[str, _Match]]:
-    url = remote.is_url(pattern)
+    url = is_url(pattern)
     root, matches = _list_remote(pattern) if url else _list_local(pattern, base, output)
     if not matches:
         start = "" if url or os.path.isabs(pattern) else f" Relative paths start at {base}."

@@ -16,11 +16,6 @@ _WINDOW = 8 << 20  # the most that one request reads ahead
 _WITHOUT_RANGES = 64 << 20  # the largest file taken from a server that always sends all of it
 _VERSION_KEYS = ("ETag", "etag", "generation", "VersionId", "version_id", "blob_id", "Content-MD5", "Digest")
 _TIME_KEYS = ("LastModified", "last_modified", "Last-Modified", "mtime", "updated", "created")
-_SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*://")
-
-
-def is_url(location: str) -> bool:
-    return _SCHEME.match(location) is not None
 
 
 def is_web(url: str) -> bool:

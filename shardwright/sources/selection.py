@@ -15,6 +15,8 @@ from shardwright.sources.json_values import TOO_DEEP
 from shardwright.sources.options import Options
 from shardwright.sources.records import Records, listed
 
+EXCLUDED_ID = "excluded_id"
+
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _TYPE_NAMES = {str: "a string", list: "a list", dict: "an object", bool: "true or false", int: "a number"}
 # What a role may hold. The steps that use the others check them.
@@ -101,7 +103,7 @@ class _Verdicts:
         for position, (own, row) in enumerate(zip(ids, self.records.row.tolist(), strict=True)):
             named = (_repaired(own) or f"{label}{row}") in self.options.exclude_ids
             if named and self.gone.get(position, ("",))[0] != "where":
-                self.gone[position] = ("excluded_id", "")  # a bad row too: naming it is a way to get past it
+                self.gone[position] = (EXCLUDED_ID, "")  # a bad row too: naming it is a way to get past it
 
     def check_types(self, role: str) -> None:
         name, types = self.options.columns[role], _TYPES[role]

@@ -10,9 +10,10 @@ from shardwright.batches.documents import file_label
 from shardwright.batches.rows import BAD_ROW
 from shardwright.errors import DataError, RunError
 from shardwright.formats.checksums import checksum_json
+from shardwright.formats.locations import is_url
 from shardwright.schemas.inputs import INPUTS_FILE, InputRecord
 from shardwright.sources.files import InputFile, check_unchanged
-from shardwright.sources.remote import is_url
+from shardwright.sources.selection import EXCLUDED_ID
 from shardwright.sources.units import Unit
 from shardwright.steps.job import Job
 from shardwright.steps.sharding.account import Account, Receipt, stamps
@@ -80,6 +81,7 @@ class StreamFeed(Feed):
                 for stage in self._stream.fused.stages:
                     stage.start(self._job.reporter)
                 fused = self._work.share(self._stream.fused)
+                self._show_progress()  # from the start: the workers' first units end together, and give no rate
             yield from self._tokenizations(list(group), fused)
 
     def _copies(self, files: list[InputFile], kept: dict[str, Kept]) -> Iterator[_Order]:
@@ -179,6 +181,13 @@ class StreamFeed(Feed):
             return ticket
         return self._work.submit(replace(task, key=f"{task.key}-{limit}", limit=limit))
 
+    def _show_progress(self) -> None:
+        limit, left = self._stream.limit, self._account.remaining
+        if limit is not None and left is not None:
+            self._work.progress("tokenizing", limit - left, limit, "rows")
+        else:
+            self._work.progress("tokenizing", self._read_bytes, self._fresh_bytes, "bytes")
+
     def _count(self, size: int, part: Part) -> None:
         self._job.rows_read += sum(tally.rows for tally in part.tally.files.values()) * part.fresh
         for warning in sorted(part.tally.warnings - self._warned):
@@ -186,12 +195,8 @@ class StreamFeed(Feed):
         self._warned |= part.tally.warnings
         self._read_bytes += size
         self._written_bytes += part.size
-        limit, left = self._stream.limit, self._account.remaining
-        if limit is not None and left is not None:
-            self._work.progress("tokenizing", limit - left, limit, "rows")
-            return
-        self._work.progress("tokenizing", self._read_bytes, self._fresh_bytes, "bytes")
-        if self._read_bytes * 50 > self._fresh_bytes:
+        self._show_progress()
+        if self._stream.limit is None and self._read_bytes * 50 > self._fresh_bytes:
             needed = (self._fresh_bytes - self._read_bytes) * self._written_bytes // self._read_bytes
             free = shutil.disk_usage(self._job.scratch).free
             # The margin allows for a start that is not typical, and for the parts that are on disk already.
@@ -219,6 +224,10 @@ class StreamFeed(Feed):
         if bad := dropped[BAD_ROW]:
             listed = self._job.folder / INPUTS_FILE
             self._job.reporter.warn(f"{bad:,} bad {'row was' if bad == 1 else 'rows were'} skipped: see {listed}.")
+        reader = self._stream.fused.reader
+        if reader.settings["exclude_ids"] and not dropped[EXCLUDED_ID]:
+            hint = " Rows go by <file>:<row> unless `columns` names their id, as in {text: text, id: id}."
+            self._job.reporter.warn("`exclude_ids` left out no row." + ("" if "id" in reader.roles else hint))
         return InputRecord(
             name=self._stream.name,
             documents=dict(sorted(documents.items())),
