@@ -1,6 +1,8 @@
 """What the commands that take a pipeline file share."""
 
+import sys
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
@@ -32,4 +34,5 @@ def load_pipeline(file: str, assignments: tuple[str, ...], output: str | None) -
 
     if output == "":  # most likely an unset shell variable
         raise click.BadParameter("it is empty. Name a folder.", param_hint="--output")
-    return Pipeline.load(file, vars=dict(map(parse_assignment, assignments)), output=output)
+    with redirect_stdout(sys.stderr):  # a custom step's module may print as it is imported
+        return Pipeline.load(file, vars=dict(map(parse_assignment, assignments)), output=output)

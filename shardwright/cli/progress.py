@@ -8,7 +8,7 @@ import sys
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from typing import TYPE_CHECKING
 
 from shardwright.cli.text import amount, duration, escaped, say
@@ -148,6 +148,7 @@ def reporting() -> Iterator[Reporter]:
     on_terminal = sys.stderr is not None and sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
     reporter = BarReporter() if on_terminal else PlainReporter()
     try:
-        yield reporter
+        with redirect_stdout(sys.stderr):  # what a custom step prints must not mix with the results
+            yield reporter
     finally:
         reporter.close()

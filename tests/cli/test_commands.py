@@ -137,7 +137,7 @@ def test_a_signal_interrupts_in_good_order(number):
     # A shell's background job starts with SIGINT ignored, and its children would inherit that.
     restore = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
     with subprocess.Popen([*COMMAND, "run", "--set", "pause=20"], **pipes, **restore) as process:
-        assert process.stdout.readline() == "working\n"
+        assert "working\n" in process.stderr
         process.send_signal(number)
         _, stderr = process.communicate(timeout=15)
     assert (process.returncode, stderr.splitlines()[-1]) == (130, "interrupted")
@@ -164,3 +164,10 @@ def test_a_terminal_shows_a_bar():
                 shown += chunk
     os.close(screen)
     assert (process.returncode, "━" in shown.decode()) == (0, True)
+
+
+def test_what_a_custom_step_prints_stays_out_of_the_results():
+    Path("filters.py").write_text(FILTERS + "print('imported')")
+    done = subprocess.run([*COMMAND, "run", "--json", "--set", "pause=0.001"], capture_output=True, text=True)
+    assert json.loads(done.stdout)["steps"][0]["rows_read"] == 3
+    assert (done.stderr.count("imported"), done.stderr.count("working")) == (1, 3)
