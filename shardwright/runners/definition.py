@@ -26,6 +26,7 @@ class Node:
     step: Step
     inputs: tuple["Node", ...]  # in the order of `step.input_names()`
     place: Place
+    keys: list[str] = field(default_factory=list)  # of the `each` entries that end with it, which also name it
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from typing import Any
 from shardwright.errors import ConfigError, SettingError, did_you_mean
 from shardwright.formats.checksums import checksum_json
 from shardwright.runners.definition import Definition, Node
+from shardwright.runners.problems import Problems
 from shardwright.runners.workspace import Workspace
 from shardwright.schemas.manifest import StepRecord
 from shardwright.sources.files import InputFile
@@ -63,15 +64,14 @@ def plan(definition: Definition, workspace: Workspace, until: str | None, force:
     written = {workspace.site(name).folder.resolve(): name for name in writers}
     planner = _Planner(Scope(definition.base, workspace.output), written)
     planned = [planner.plan(node, forced) for node in nodes if not _streams(node)]
-    if planner.problems:
-        raise ConfigError("\n".join(dict.fromkeys(planner.problems)))
+    planner.problems.raise_any()
     return planned
 
 
 def _named(nodes: Sequence[Node], name: str, flag: str) -> list[Node]:
-    if found := [node for node in nodes if node.name == name]:
+    if found := [node for node in nodes if name in (node.name, *node.keys)]:
         return found
-    names = list(dict.fromkeys(node.name for node in nodes))
+    names = list(dict.fromkeys(each for node in nodes for each in (node.name, *node.keys)))
     hint = did_you_mean(name, names) or f" There are: {', '.join(names)}."
     raise ConfigError(f"{flag} {name}: no step has that name.{hint}")
 
@@ -80,14 +80,14 @@ class _Planner:
     def __init__(self, scope: Scope, written: Mapping[Path, str]) -> None:
         self._scope, self._written = scope, written
         self._fused: dict[Node, Stream | None] = {}
-        self.problems: list[str] = []
+        self.problems = Problems()
 
     @contextmanager
     def _checking(self, node: Node) -> Iterator[None]:
         try:
             yield
         except SettingError as error:
-            self.problems.append(f"{node.place.of(error.setting)}: {error}")
+            self.problems.add(node.place.of(error.setting), str(error))
 
     def plan(self, node: Node, forced: set[Node]) -> Planned:
         inputs: tuple[Stream | Stored | Node, ...]
@@ -119,7 +119,7 @@ class _Planner:
         return self._fused[last]
 
     def _stream(self, chain: list[Node]) -> Stream | None:
-        first, source, known = chain[0], chain[0].step, len(self.problems)
+        first, source = chain[0], chain[0].step
         assert isinstance(source, Source)
         files: list[InputFile] = []
         reader, roles = None, frozenset({"text", *source.columns})
@@ -133,7 +133,7 @@ class _Planner:
             with self._checking(node):
                 stages.append(node.step.make_stage(self._scope, traits))
                 traits = stages[-1].traits
-        if reader is None or len(self.problems) > known:
+        if reader is None or len(stages) < len(chain) - 1:
             return None
         later = [_record(node, stage.settings) for node, stage in zip(chain[1:], stages, strict=True)]
         own = _record(first, source.recorded_settings() | {"exclude_ids": reader.settings["exclude_ids"]})

@@ -57,7 +57,9 @@ class Wiring:
             self._previous, self._group_keys = before
             with self._prefixed(f"{name}-"):
                 yield key
-            self._named[name] = self._links[-1]
+            last = self._named[name] = self._links[-1]
+            if last.node:
+                last.node.keys.append(name)
         self._previous, self._group_keys = None, names
 
     def finish(self) -> tuple[Node, ...]:
