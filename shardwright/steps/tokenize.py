@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from os import PathLike, fspath
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, StrictBool
@@ -13,14 +14,14 @@ from shardwright.errors import SettingError
 from shardwright.schemas.fields import PositiveLength
 from shardwright.schemas.manifest import TokenizerRecord
 from shardwright.steps.base import Kind, Scope, Stage, StreamStep, Traits
+from shardwright.steps.journal import write_whole
 from shardwright.steps.reporter import Reporter
 from shardwright.tokenization.allow_list import refusal
-from shardwright.tokenization.definition import load
-from shardwright.tokenization.encoder import Encoder
 from shardwright.tokenization.files import MAIN_FILE, find_tokenizer
 from shardwright.tokenization.kinds import kind_of
 from shardwright.tokenization.limit import Limit
-from shardwright.tokenization.markers import Markers, find_markers
+from shardwright.tokenization.markers import Markers
+from shardwright.tokenization.summary import prepare
 from shardwright.tokenization.text_rows import QUOTED, TextRows
 
 _OTHER_ROLES = {"loss_masking_spans", "prompt", "completion", "chosen", "rejected", "messages"}
@@ -58,8 +59,8 @@ class Tokenize(StreamStep):
     def make_stage(self, scope: Scope, given: Traits) -> Stage:
         _check_roles(given.roles)
         files = find_tokenizer(self.tokenizer, self.revision, scope.base)
-        definition, parse, reference = load(files, self.special_tokens)
-        markers = find_markers(files, reference, self.bos, self.eos)
+        prepared = prepare(files, self.special_tokens, self.bos, self.eos, scope.output / ".state" / "tokenizers")
+        definition, parse, markers = prepared.encoder.definition, prepared.encoder.parse, prepared.markers
         limit = self._limit(markers)
         record = TokenizerRecord(
             name=files.name,
@@ -78,9 +79,7 @@ class Tokenize(StreamStep):
             "overlong": limit.overlong,
         }
         traits = replace(given, tokenizer=record, attachments={**given.attachments, MAIN_FILE: files.text})
-        return _Tokenizing(
-            settings, traits, TextRows(Encoder(definition, parse, reference), markers, limit), self.engine
-        )
+        return _Tokenizing(settings, traits, TextRows(prepared.encoder, markers, limit), self.engine, prepared.summary)
 
     def _limit(self, markers: Markers) -> Limit:
         if self.max_tokens is None and self.overlong != "fail":
@@ -110,6 +109,7 @@ class _Tokenizing(Stage):
     traits: Traits
     convert: TextRows
     engine: str
+    summary: dict[Path, bytes]
     unprobed: bool = False
 
     def __call__(self, rows: Rows, tally: Tally) -> Documents:
@@ -122,6 +122,9 @@ class _Tokenizing(Stage):
         return self.convert(rows, tally)
 
     def start(self, reporter: Reporter) -> None:
+        for path, data in self.summary.items():
+            if path.parent.parent.is_dir():  # a run has made its `.state` by now
+                write_whole(path, data, sync=False)
         encoder, markers = self.convert.encoder, self.convert.markers
         reason = "`engine` is reference" if self.engine == "reference" else refusal(encoder.definition)
         self.unprobed = reason is None
