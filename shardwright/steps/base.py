@@ -34,8 +34,10 @@ class Step(Explained):
     step_gives: ClassVar[Kind]
     step_writes: ClassVar[str | None] = None  # for a step that writes a folder, its default name
 
-    name: Name | None = Field(None, description="What other steps call this one, and its folder if it writes.")
-    input: str | None = Field(None, description="The nearest earlier step of this name. Default: the previous step.")
+    name: Name | None = Field(default=None, description="What other steps call this one, and its folder if it writes.")
+    input: str | None = Field(
+        default=None, description="The nearest earlier step of this name. Default: the previous step."
+    )
 
     def output_kind(self) -> Kind:
         return self.step_gives

@@ -50,32 +50,37 @@ class Source(Step):
     step_gives = Kind.ROWS
 
     path: Annotated[str | list[str] | None, BeforeValidator(_paths)] = Field(
-        None, description="A file, folder, glob or URL, or a list of them, read in that order."
+        default=None, description="A file, folder, glob or URL, or a list of them, read in that order."
     )
     dataset: Annotated[str | None, BeforeValidator(_paths)] = Field(
-        None, description="Instead of `path`: a Hugging Face dataset's name, its folder, or a `save_to_disk` folder."
+        default=None,
+        description="Instead of `path`: a Hugging Face dataset's name, its folder, or a `save_to_disk` folder.",
     )
-    config: str | None = Field(None, description="The dataset's configuration, if it has several.")
-    split: str | None = Field(None, description="The dataset's split, if it has several.")
-    revision: str | None = Field(None, description="The dataset's branch, tag or commit on the hub.")
+    config: str | None = Field(default=None, description="The dataset's configuration, if it has several.")
+    split: str | None = Field(default=None, description="The dataset's split, if it has several.")
+    revision: str | None = Field(default=None, description="The dataset's branch, tag or commit on the hub.")
     format: Literal["auto", "jsonl", "json", "parquet", "arrow", "csv", "tsv", "text"] = Field(
-        "auto", description="The files' format. `auto` goes by each file's content and name."
+        default="auto", description="The files' format. `auto` goes by each file's content and name."
     )
-    document_per: Literal["file", "paragraph", "line"] = Field("file", description="What one row is in plain text.")
+    document_per: Literal["file", "paragraph", "line"] = Field(
+        default="file", description="What one row is in plain text."
+    )
     columns: dict[str, str] = Field(
-        {"text": "text"}, description="The field that holds each role, such as `text` or `id`; dotted if nested."
+        default={"text": "text"},
+        description="The field that holds each role, such as `text` or `id`; dotted if nested.",
     )
     span_end: Literal["inclusive", "exclusive"] | None = Field(
-        None, description="Whether a character span includes its end. Required with `loss_masking_spans`."
+        default=None, description="Whether a character span includes its end. Required with `loss_masking_spans`."
     )
     where: dict[str, Annotated[Any, AfterValidator(_condition)]] = Field(
-        {}, description="Keep rows whose fields have a value, one of a list, or a number from `min` to `max`."
+        default={}, description="Keep rows whose fields have a value, one of a list, or a number from `min` to `max`."
     )
-    exclude_ids: Path | None = Field(None, description="A file of ids to leave out, one to a line.")
-    limit: PositiveCount | None = Field(None, description="Stop after giving this many rows.")
-    max_bad_rows: Count = Field(0, description="How many unreadable rows may be dropped, counted and listed.")
+    exclude_ids: Path | None = Field(default=None, description="A file of ids to leave out, one to a line.")
+    limit: PositiveCount | None = Field(default=None, description="Stop after giving this many rows.")
+    max_bad_rows: Count = Field(default=0, description="How many unreadable rows may be dropped, counted and listed.")
     invalid_text: Literal["fail", "replace"] = Field(
-        "fail", description="Whether invalid UTF-8 or a lone surrogate makes a bad row, or is replaced by U+FFFD."
+        default="fail",
+        description="Whether invalid UTF-8 or a lone surrogate makes a bad row, or is replaced by U+FFFD.",
     )
 
     def recorded_settings(self) -> dict[str, Any]:

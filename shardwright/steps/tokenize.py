@@ -36,24 +36,28 @@ class Tokenize(StreamStep):
     step_gives = Kind.DOCUMENTS
 
     tokenizer: _PathOrName = Field(min_length=1, description="A hub name, a tokenizer.json or the folder of one.")
-    revision: str | None = Field(None, description="The branch, tag or commit of a hub tokenizer.")
+    revision: str | None = Field(default=None, description="The branch, tag or commit of a hub tokenizer.")
     bos: StrictBool | str = Field(
-        "auto",
+        default="auto",
         description="What begins a document: `auto` (what the tokenizer's post-processor adds, if anything), "
         "true (the tokenizer's own marker), false, or a token.",
     )
     eos: StrictBool | str = Field(
-        True, description="What ends a document: true (the tokenizer's own marker), false, or a token."
+        default=True, description="What ends a document: true (the tokenizer's own marker), false, or a token."
     )
     special_tokens: Literal["text", "parse"] | list[str] = Field(
-        "text", description="What a special token in the text becomes: `text`, `parse` (its ID), or a list to parse."
+        default="text",
+        description="What a special token in the text becomes: `text`, `parse` (its ID), or a list to parse.",
     )
-    max_tokens: PositiveLength | None = Field(None, description="The most tokens in a document, markers included.")
+    max_tokens: PositiveLength | None = Field(
+        default=None, description="The most tokens in a document, markers included."
+    )
     overlong: Literal["fail", "drop", "truncate"] = Field(
-        "fail", description="What to do with a document over `max_tokens`. Truncating keeps the end marker."
+        default="fail", description="What to do with a document over `max_tokens`. Truncating keeps the end marker."
     )
     engine: Literal["auto", "reference"] = Field(
-        "auto", description="`auto` uses gigatoken wherever it gives the reference's IDs. This never changes an ID."
+        default="auto",
+        description="`auto` uses gigatoken wherever it gives the reference's IDs. This never changes an ID.",
     )
 
     def make_stage(self, scope: Scope, given: Traits) -> Stage:

@@ -36,22 +36,26 @@ class WriteShard(WritingStep):
     step_writes = "corpus"
 
     input: str | list[str] | None = Field(  # type: ignore[assignment]
-        None, description="One earlier step, or several whose documents follow one another. Default: the previous step."
+        default=None,
+        description="One earlier step, or several whose documents follow one another. Default: the previous step.",
     )
     format: Literal["auto", "megatron", "fast-llm"] = Field(
-        "auto", description="The shards' format. `auto` is megatron, or fast-llm if there are spans."
+        default="auto", description="The shards' format. `auto` is megatron, or fast-llm if there are spans."
     )
-    documents_per_shard: PositiveCount = Field(1_000_000, description="In every shard but a split's last.")
+    documents_per_shard: PositiveCount = Field(default=1_000_000, description="In every shard but a split's last.")
     dtype: Literal["auto", "uint8", "int8", "uint16", "int16", "int32", "int64"] = Field(
-        "auto", description="How IDs are stored. `auto` is uint16 if the vocabulary's largest ID fits, else int32."
+        default="auto",
+        description="How IDs are stored. `auto` is uint16 if the vocabulary's largest ID fits, else int32.",
     )
     splits: dict[Name, Share] = Field(
-        {}, description="Shares to hold out, as in {validation: 1%}. `train` is the rest."
+        default={}, description="Shares to hold out, as in {validation: 1%}. `train` is the rest."
     )
-    split_seed: Seed = Field(0, description="Seeds the hash of its tokens that picks a document's split.")
-    shuffle: bool = Field(False, description="Shuffle each split's documents uniformly, across all of its shards.")
-    seed: Seed = Field(0, description="Seeds `shuffle`.")
-    drop_spans: bool = Field(False, description="Leave out loss-masking and preference spans.")
+    split_seed: Seed = Field(default=0, description="Seeds the hash of its tokens that picks a document's split.")
+    shuffle: bool = Field(
+        default=False, description="Shuffle each split's documents uniformly, across all of its shards."
+    )
+    seed: Seed = Field(default=0, description="Seeds `shuffle`.")
+    drop_spans: bool = Field(default=False, description="Leave out loss-masking and preference spans.")
 
     @field_validator("splits")
     @classmethod
