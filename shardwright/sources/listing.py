@@ -146,6 +146,9 @@ def _named(pattern: str, base: Path, output: str, prefixes: dict[str, str]) -> I
     if not matches:
         start = "" if url or os.path.isabs(pattern) else f" Relative paths start at {base}."
         raise ConfigError(f"no file matches {remote.redact(pattern) if '://' in pattern else pattern}.{start}")
+    saved = {os.path.dirname(match.path) for match in matches if match.path.endswith(".arrow")}
+    if saved & {os.path.dirname(match.path) for match in matches if os.path.basename(match.path) == "state.json"}:
+        raise ConfigError(f"{remote.redact(pattern)} holds what `save_to_disk` wrote. Name that folder as `dataset`.")
     folder = os.path.normpath(base)
     root = root if url else os.path.normpath(root)
     if not url and (not os.path.isabs(pattern) or _under(root, folder)):

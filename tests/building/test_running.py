@@ -88,3 +88,10 @@ def test_a_summary_says_what_loading_says(tmp_path, special_tokens):
     read = summary.prepare(files, special_tokens, "auto", True, tmp_path)
     assert (read.summary, read.markers, read.encoder.parse) == ({}, loaded.markers, loaded.encoder.parse)
     assert read.encoder.definition == loaded.encoder.definition
+
+
+def test_a_save_to_disk_folder_under_path_is_pointed_to_dataset(project):
+    project.write("data/train/state.json", "{}")
+    project.write("data/train/data-00000-of-00001.arrow", b"")
+    with pytest.raises(ConfigError, match="Name that folder as `dataset`"):
+        project.pipeline().run()
