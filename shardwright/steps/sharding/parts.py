@@ -69,7 +69,7 @@ class MakePart(Task[Part]):
 
     def run(self) -> Part:
         # Parts are not synced, so one that an earlier run left is trusted only if its checksum holds.
-        receipts: list[tuple[Part, str]] = read_frames(self._receipt)
+        receipts: list[tuple[Part, int | None]] = read_frames(self._receipt)
         for earlier, checksum in receipts:
             if _checksum(self._spools(earlier)) == checksum:
                 return replace(earlier, fresh=False)
