@@ -127,7 +127,7 @@ class MegatronDataset:
 
     @cached_property
     def _sizes(self) -> list[int]:
-        return [open_storage(pair.data).size + open_storage(pair.index).size for pair in self._files]
+        return [open_storage(pair.data_file).size + open_storage(pair.index_file).size for pair in self._files]
 
     def _share_of_files(self, number: int, parts: int, seed: int | None) -> Pairs:
         count = len(self._files)
@@ -156,7 +156,7 @@ def _pair_up(data_file: Paths, index_file: Paths) -> list[Pair]:
         name = os.path.basename(index).removesuffix(".idx")
         if name in pairs:
             raise DataError(
-                f"{pairs[name].index} and {index} have the same base name, so their tags would not be unique. "
+                f"{pairs[name].index_file} and {index} have the same base name, so their tags would not be unique. "
                 "Rename one, or link to it under another name."
             )
         pairs[name] = Pair(name, file, index)

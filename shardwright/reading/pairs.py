@@ -2,7 +2,6 @@
 
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple, SupportsIndex, cast, overload
 
 import numpy as np
@@ -21,8 +20,8 @@ _INT32, _UINT32, _UINT64, _BOUND = (np.dtype(name) for name in ("int32", "uint32
 
 class Pair(NamedTuple):
     name: str
-    data: str
-    index: str
+    data_file: str
+    index_file: str
 
 
 class Seq(NamedTuple):
@@ -35,12 +34,12 @@ class Pairs(Dataset):
 
     def __init__(self, pairs: Sequence[Pair]) -> None:
         # Discovery refuses an unfinished folder, and files that differ from their manifest.
-        found = discover([pair.data for pair in pairs], [pair.index for pair in pairs]).shards
+        found = discover([pair.data_file for pair in pairs], [pair.index_file for pair in pairs]).shards
         for pair in pairs:
-            if (version := read_header(open_storage(pair.index)).version) != 1:
+            if (version := read_header(open_storage(pair.index_file)).version) != 1:
                 cause = f"the index version is {version}, which is Fast-LLM's; Megatron's is 1"
-                raise damaged(pair.index, "byte 9", cause, "Read it with shardwright.open, or convert it.")
-        super().__init__([ShardRef(p.name, TRAIN, ref.data, p.index) for p, ref in zip(pairs, found, strict=True)])
+                raise damaged(pair.index_file, "byte 9", cause, "Read it with shardwright.open, or convert it.")
+        super().__init__([ShardRef(p.name, TRAIN, ref.data, p.index_file) for p, ref in zip(pairs, found, strict=True)])
         for shard in self._every_shard():
             shard.check()
 
@@ -76,13 +75,11 @@ class Pairs(Dataset):
         )
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Epoch:
     """Sequences in training order, each loaded when it is asked for. A slice is an epoch too."""
 
-    _pairs: Pairs
-    _order: Order
-    _vocab_size: int
+    def __init__(self, pairs: Pairs, order: Order, vocab_size: int) -> None:
+        self._pairs, self._order, self._vocab_size = pairs, order, vocab_size
 
     def __repr__(self) -> str:
         return f"<Epoch: {len(self):,} sequences>"
