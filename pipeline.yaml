@@ -12,3 +12,9 @@ steps:
     name: corpus
     documents_per_shard: 32
     splits: {validation: 10%}
+
+  - type: validate
+
+  - type: convert
+    name: fast
+    input: corpus
