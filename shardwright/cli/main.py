@@ -17,6 +17,7 @@ from shardwright.errors import ConfigError, Error
 _COMMANDS = {
     "run": "run",
     "plan": "plan",
+    "validate": "validate",
     "convert": "convert",
 }
 

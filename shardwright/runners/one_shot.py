@@ -1,20 +1,28 @@
 """A command that is one step: `open`, and then the step."""
 
+import os
 import shutil
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from shardwright.errors import ConfigError, DataError
 from shardwright.runners.definition import Definition, Node, Place
+from shardwright.runners.dispatch import Dispatcher
 from shardwright.runners.local import LocalRunner
 from shardwright.runners.loop import RunLoop
 from shardwright.runners.plan import plan
 from shardwright.runners.runner import usable_cores
 from shardwright.runners.workspace import Workspace
 from shardwright.schemas.runner import RunnerSettings
+from shardwright.steps.base import Scope
 from shardwright.steps.job import WritingStep
 from shardwright.steps.open import Open
 from shardwright.steps.reporter import Reporter, StepResult
+
+if TYPE_CHECKING:
+    from shardwright.steps.validate import Validate
+    from shardwright.steps.validation.findings import Report
 
 
 def run_one_step(opening: Open, step: WritingStep, output: Path, workers: int | None, reporter: Reporter) -> StepResult:
@@ -37,3 +45,10 @@ def run_one_step(opening: Open, step: WritingStep, output: Path, workers: int | 
             with suppress(OSError):
                 workspace.output.rmdir()
         raise
+
+
+def run_validation(opening: Open, step: "Validate", workers: int | None, reporter: Reporter) -> "Report":
+    """The findings as data. There is no output folder, since nothing is written."""
+    nowhere = Path(os.devnull)
+    with closing(LocalRunner(workers or usable_cores())) as runner:
+        return step.report(opening, Scope(Path.cwd(), nowhere), Dispatcher(runner, reporter, nowhere))

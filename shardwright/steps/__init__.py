@@ -9,10 +9,11 @@ if TYPE_CHECKING:
     from shardwright.steps.row_step import RowStep
     from shardwright.steps.source import Source
     from shardwright.steps.tokenize import Tokenize
+    from shardwright.steps.validate import Validate
     from shardwright.steps.write_shard import WriteShard
 
 # A step's file is its class's name in snake case, and its `type` the same with hyphens.
-__all__ = ["Convert", "Open", "RowStep", "Source", "Tokenize", "WriteShard"]
+__all__ = ["Convert", "Open", "RowStep", "Source", "Tokenize", "Validate", "WriteShard"]
 
 
 def _module_of(name: str) -> str:
