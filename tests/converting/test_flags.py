@@ -20,9 +20,9 @@ from tests.independent import write_megatron
 class Sample(Step):
     size: Count = Field(description="How many.")
     loud: bool = True
-    after: list[int] = []
+    after: list[int] = Field([])
     token: Literal["eos"] | int = "eos"
-    splits: dict[Name, Share | dict[str, Count]] = {}
+    splits: dict[Name, Share | dict[str, Count]] = Field({})
     ids: Path | None = None
 
 
