@@ -20,7 +20,9 @@ def _eos(context: click.Context, parameter: click.Parameter, given: str | None) 
         return None
     if given in ("true", "false"):
         return given == "true"
-    return int(click.IntRange(0, 2**31 - 1).convert(given, parameter, context))
+    if not given.isdecimal() or int(given) >= 2**31:
+        raise click.BadParameter("give a token's ID, true or false.")
+    return int(given)
 
 
 @click.command()

@@ -80,7 +80,7 @@ class CheckIndex(Task[Indexed]):
 def place_of(shard: Shard, sequence: int) -> str:
     """Numbered as in tags."""
     document = shard.document_of(sequence)
-    first, stop = shard.bounds(document, document + 1).tolist()
+    first, stop = map(int, shard.bounds(document, document + 1))
     return f"document {shard.first_document + document}" + f", sequence {sequence - first}" * (stop - first > 1)
 
 
