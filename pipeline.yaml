@@ -1,5 +1,6 @@
 # The demo. It needs no network: `make run`, or `shardwright run` in this folder.
 output: build
+vars: {length: 64}
 
 steps:
   - type: source
@@ -12,6 +13,15 @@ steps:
     name: corpus
     documents_per_shard: 32
     splits: {validation: 10%}
+
+  - type: reindex
+    name: clean
+    drop_shorter_than: 16
+    deduplicate: true
+
+  - type: resegment
+    name: short
+    max_tokens: ${length}
 
   - type: validate
 

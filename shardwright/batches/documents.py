@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -37,6 +38,14 @@ class Origins:
 
     def id(self, document: int) -> str:
         return (self.ids is not None and self.ids.string(document)) or self.place(document)
+
+    def all_ids(self) -> list[str]:
+        places = (f"{self.labels[n]}{row}" for n, row in zip(self.label.tolist(), self.row.tolist(), strict=True))
+        if self.ids is None:
+            return list(places)
+        text = self.ids.values.tobytes()
+        own = (text[begin:end].decode("utf-8", "surrogatepass") for begin, end in pairwise(self.ids.offsets.tolist()))
+        return [id or place for id, place in zip(own, places, strict=True)]
 
     def used_labels(self) -> tuple[list[str], Array]:
         """Only the labels that occur, and each document's position among them."""

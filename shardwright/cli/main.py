@@ -19,6 +19,8 @@ _COMMANDS = {
     "plan": "plan",
     "validate": "validate",
     "convert": "convert",
+    "resegment": "resegment",
+    "reindex": "reindex",
 }
 
 

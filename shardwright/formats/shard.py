@@ -119,6 +119,10 @@ class Shard(ABC):
         """The tokens of these entries, joined."""
         return self.data.gather(starts, lengths, self.dtype)
 
+    def document_tokens(self, numbers: Array) -> Ragged:
+        starts, lengths, counts = self.members(numbers)
+        return Ragged(self.tokens(starts, lengths), offsets_of(lengths)[offsets_of(counts)])
+
     def read(self, numbers: Array) -> Documents:
         """Any documents, in the order asked for. Nothing is mapped, so memory stays flat."""
         numbers = np.asarray(numbers, np.int64)

@@ -76,7 +76,8 @@ class TraceWriter:
 class Trace:
     """Random access to a trace, which is opened only when an origin is wanted."""
 
-    def __init__(self, location: str, documents: int) -> None:
+    def __init__(self, location: str, documents: int | None) -> None:
+        """`documents` is None for a view, which has another number of them than the trace beneath it."""
         self._location, self._documents = location, documents
 
     @cached_property
@@ -87,8 +88,8 @@ class Trace:
         _, version, *widths, documents, labels, label_bytes, id_bytes = _HEADER.unpack(storage.head(_HEADER.size))
         if version != VERSION:
             raise damaged(self._location, "header", f"the trace version {version} is unknown", "Upgrade shardwright.")
-        if documents != self._documents or not {*widths} <= {1, 2, 4, 8}:
-            raise damaged(self._location, "header", f"it does not describe the shard's {self._documents:,} documents")
+        if self._documents not in (None, documents) or not {*widths} <= {1, 2, 4, 8}:
+            raise damaged(self._location, "header", "it does not describe the shard's documents")
         table = _strings(Table(storage, _HEADER.size, labels + 1, "<i8"), label_bytes)
         label = table.values.then(documents, f"<u{widths[0]}")
         row = label.then(documents, f"<u{widths[1]}")

@@ -21,6 +21,7 @@ from shardwright.reading.manifests import (
     Manifest,
     every_file,
     file_faults,
+    own_files,
     read_manifest,
     refuse_unfinished,
     shards_of_manifest,
@@ -146,7 +147,7 @@ class _Search:
             refuse_unfinished(folder)
             if manifest := self.manifests.setdefault(folder, read_manifest(folder)):
                 for ref, shard in zip(shards_of_manifest(folder, manifest), manifest["shards"], strict=True):
-                    self._listed[ref.index or ref.data] = ref, shard["files"]
+                    self._listed[ref.index or ref.data] = ref, own_files(shard)
         return self.manifests[folder]
 
     def _folder(self, folder: str, root: str) -> list[ShardRef]:

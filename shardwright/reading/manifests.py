@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import Any
 
 from shardwright.formats.fast_llm.frame import SUFFIX
@@ -10,6 +11,7 @@ from shardwright.formats.faults import Fault, FaultError, damaged
 from shardwright.formats.locations import is_file, is_folder, locate
 from shardwright.formats.storage import open_storage
 from shardwright.formats.trace import trace_name
+from shardwright.formats.view import numbers_name, spans_index_name
 from shardwright.reading.refs import ShardRef
 
 MANIFEST = "manifest.json"
@@ -22,8 +24,12 @@ Manifest = dict[str, Any]
 
 def refuse_unfinished(folder: str) -> None:
     if is_file(f"{folder}/{UNFINISHED}"):
-        cause = f"this dataset is marked {UNFINISHED}: a run is replacing its files, or was stopped while it did"
-        raise damaged(folder, "", cause, "Let that run end, or run the pipeline again to complete it.")
+        try:
+            reason = str(json.loads((mark := open_storage(f"{folder}/{UNFINISHED}")).read(0, mark.size))["reason"])
+        except (ValueError, LookupError, TypeError):
+            reason = "a run did not finish it"
+        cause = f"this dataset is marked {UNFINISHED}: {reason}"
+        raise damaged(folder, "", cause, "Run its pipeline again to complete it, or wait if that is running.")
 
 
 def read_manifest(folder: str) -> Manifest | None:
@@ -63,12 +69,17 @@ def _well_formed(manifest: Manifest) -> bool:
         return False
 
 
+def own_files(record: dict[str, Any]) -> list[dict[str, Any]]:
+    """The files and links of a shard, or those of a manifest that belong to no shard."""
+    return [*record.get("files", []), *record.get("links", [])]
+
+
 def every_file(manifest: Manifest) -> list[dict[str, Any]]:
-    return [*(file for shard in manifest["shards"] for file in shard["files"]), *manifest.get("files", [])]
+    return [file for record in (*manifest["shards"], manifest) for file in own_files(record)]
 
 
 def file_faults(folder: str, files: Iterable[dict[str, Any]]) -> Iterator[Fault]:
-    """The listed files that are missing or have another size."""
+    """The listed files that are missing or have another size, and the links whose file has changed."""
     for file in files:
         location = f"{folder}/{file['path']}"
         try:
@@ -76,18 +87,47 @@ def file_faults(folder: str, files: Iterable[dict[str, Any]]) -> Iterator[Fault]
         except FaultError as error:
             yield Fault(location, "", f"{MANIFEST} lists it, but it is missing ({error.fault.cause})", _REBUILD)
             continue
-        if size != file["size"]:
+        if "sample" in file and not _same_target(location, file):
+            cause = f"this is a view of {os.path.realpath(location)}, which was rebuilt or changed since it was made"
+            yield Fault(location, "", cause, "Run the pipeline or command that made the view again.")
+        elif size != file["size"]:
             yield Fault(location, "", f"it has {size:,} bytes, but {MANIFEST} says {file['size']:,}", _REBUILD)
+
+
+def _same_target(location: str, link: dict[str, Any]) -> bool:
+    from shardwright.formats.checksums import sample_digest
+
+    recorded = recorded_checksum(os.path.realpath(location)) if os.path.islink(location) else None
+    return sample_digest(location) == link["sample"] and (not recorded or link.get("blake3") in (None, recorded))
+
+
+def recorded_checksum(file: str) -> str | None:
+    """What the manifest of a local file's own dataset says of it, if there is one."""
+    folder = os.path.dirname(file).removesuffix("/trace")
+    try:
+        status = os.stat(f"{folder}/{MANIFEST}")
+        checksums = _checksums(folder, (status.st_ino, status.st_size, status.st_ctime_ns))
+    except (OSError, FaultError):
+        return None
+    return checksums.get(file[len(folder) + 1 :])
+
+
+@lru_cache(maxsize=8)
+def _checksums(folder: str, stamp: tuple[int, ...]) -> dict[str, str | None]:
+    manifest = read_manifest(folder)
+    return {file["path"]: file.get("blake3") for file in every_file(manifest)} if manifest else {}
 
 
 def shards_of_manifest(folder: str | os.PathLike[str], manifest: Manifest) -> list[ShardRef]:
     """Touches no file."""
     root, refs = locate(folder), []
     for shard in manifest["shards"]:
-        name, listed = shard["name"], {file["path"] for file in shard["files"]}
-        trace = f"{root}/{trace_name(name)}" if trace_name(name) in listed else None
-        if name + SUFFIX in listed and f"{name}.idx" not in listed:
-            refs.append(ShardRef(name, shard["split"], f"{root}/{name}{SUFFIX}", None, trace))
-        else:
-            refs.append(ShardRef(name, shard["split"], f"{root}/{name}.bin", f"{root}/{name}.idx", trace))
+        name, listed = shard["name"], {file["path"] for file in own_files(shard)}
+        index, trace, numbers, spans_index = (
+            f"{root}/{file}" if file in listed else None
+            for file in (f"{name}.idx", trace_name(name), numbers_name(name), spans_index_name(name))
+        )
+        data = f"{root}/{name}{'.bin' if index else SUFFIX}"
+        view = {"numbers": numbers, "spans_index": spans_index, "origin": shard.get("origin")}
+        refs.append(ShardRef(name, shard["split"], data, index, trace, **view))
     return refs

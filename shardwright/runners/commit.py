@@ -55,7 +55,7 @@ def is_marked(site: Site) -> bool:
 
 
 def _names(manifest: Manifest) -> list[str]:
-    return [file.path for file in manifest.every_file()]
+    return [*(file.path for file in manifest.every_file()), *(link.path for link in manifest.every_link())]
 
 
 def _ours(site: Site) -> set[str]:
@@ -95,6 +95,12 @@ def _refuse_foreign_files(site: Site, manifest: Manifest) -> None:
         if file.path in ours or not os.path.lexists(path):
             continue
         if not path.is_file() or path.stat().st_size != file.size or checksum_file(path) != file.blake3:
+            raise _in_the_way(path)
+    for link in manifest.every_link():
+        path, staged = site.folder / link.path, site.staging / link.path
+        if link.path in ours or not os.path.lexists(path):
+            continue
+        if not (path.is_symlink() and staged.is_symlink() and path.readlink() == staged.readlink()):
             raise _in_the_way(path)
 
 

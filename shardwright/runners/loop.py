@@ -8,7 +8,7 @@ from dataclasses import replace
 from shardwright import __version__
 from shardwright.errors import RunError
 from shardwright.formats.checksums import checksum_json
-from shardwright.reading.manifests import MANIFEST
+from shardwright.reading.manifests import MANIFEST, file_faults
 from shardwright.runners import commit, staleness
 from shardwright.runners.definition import Node
 from shardwright.runners.dispatch import Dispatcher
@@ -123,6 +123,9 @@ class RunLoop:
         if commit.is_marked(site):
             return None, reasons or [_UNFINISHED]
         faults = self._digests.altered_outputs(site.folder, old.every_file())
+        for link in old.every_link():
+            if any(file_faults(str(site.folder), [link.model_dump()])):
+                faults[link.path] = "no longer leads to the same file"
         last = Stored.from_manifest(planned.node.name, site.folder, old, frozenset(faults))
         if planned.streams:
             reasons = reasons or list(staleness.changed_tokenizer(old, inputs))

@@ -93,13 +93,14 @@ class _Planner:
         inputs: tuple[Stream | Stored | Node, ...]
         inputs = tuple((self._fuse(given) if _streams(given) else None) or given for given in node.inputs)
         streams = [given for given in inputs if isinstance(given, Stream)]
+        records = [step for stream in streams for step in stream.steps]
         with self._checking(node):
+            records.append(_record(node, node.step.recorded_settings()))
             if isinstance(node.step, WritingStep):
                 node.step.check(streams)
             elif isinstance(node.step, PassingStep) and (opened := node.step.prepare(node.name, self._scope)):
                 self._refuse_overlap(opened)
                 inputs = (opened,)
-        records = [*(step for stream in streams for step in stream.steps), _record(node, node.step.recorded_settings())]
         fused = {node, *(member for given in node.inputs if _streams(given) for member in _chain(given))}
         return Planned(node, inputs, records, bool(fused & forced))
 

@@ -34,6 +34,15 @@ class FileRecord(Record):
     blake3: str
 
 
+class LinkRecord(Record):
+    """A symbolic link to another dataset's file, and how to tell that it is still the same file."""
+
+    path: str
+    size: int
+    sample: str  # see `sample_digest`
+    blake3: str | None = None  # what the manifest beside that file said of it
+
+
 class ShardRecord(Record):
     name: str
     split: str
@@ -43,6 +52,10 @@ class ShardRecord(Record):
     spans: dict[str, int] = {}  # ranges, by kind
     masked_tokens: int = 0
     files: list[FileRecord]
+    # Of a view:
+    links: list[LinkRecord] = []
+    contiguous: bool = True  # its entries cover the data file once and in order, as Megatron's slices assume
+    origin: str | None = None  # the shard in the ids of documents that have no trace
 
 
 class StepRecord(Record):
@@ -68,6 +81,9 @@ class Manifest(Record):
     inputs: dict[str, str] = {}  # the fingerprints of the datasets that it was made from, by step name
     shards: list[ShardRecord] = []
     files: list[FileRecord] = []  # those that belong to no one shard
+    links: list[LinkRecord] = []
+    max_tokens: int | None = None  # no sequence is longer
+    windows: bool = False  # a document may hold tokens of several source rows, and has the id of the first
 
     @classmethod
     def of_shards(cls, shards: Sequence[ShardRecord], **rest: Any) -> Self:
@@ -76,3 +92,6 @@ class Manifest(Record):
 
     def every_file(self) -> list[FileRecord]:
         return [*(file for shard in self.shards for file in shard.files), *self.files]
+
+    def every_link(self) -> list[LinkRecord]:
+        return [*(link for shard in self.shards for link in shard.links), *self.links]

@@ -10,9 +10,11 @@ from shardwright.schemas.runner import RunnerSettings
 
 
 class PipelineFile(Settings):
-    output: Path = Field(Path("build"), description="A step that writes gets the folder <output>/<name>/.")
-    vars: dict[str, Any] | None = Field(None, description="Values for ${name}, which --set name=value overrides.")
-    runner: RunnerSettings | None = Field(None, description="Where tasks run.")
+    output: Path = Field(default=Path("build"), description="A step that writes gets the folder <output>/<name>/.")
+    vars: dict[str, Any] | None = Field(
+        default=None, description="Values for ${name}, which --set name=value overrides."
+    )
+    runner: RunnerSettings | None = Field(default=None, description="Where tasks run.")
     steps: list[Any] = Field(min_length=1, description="It lists the steps in order, each with a `type`.")
 
 

@@ -31,17 +31,17 @@ class Convert(WritingStep):
     step_gives = Kind.DATASET
     step_writes = "converted"
 
-    format: Literal["fast-llm", "megatron"] = Field("fast-llm", description="The format to write.")
+    format: Literal["fast-llm", "megatron"] = Field(default="fast-llm", description="The format to write.")
     dtype: Literal["keep", "uint8", "int8", "uint16", "int16", "uint32", "int32", "int64"] = Field(
-        "keep",
+        default="keep",
         description="How IDs are stored; every one must fit. `keep` is the input's dtype or, where Megatron lacks "
         "that, int32 if the IDs fit and else int64.",
     )
     unit: Literal["document", "sequence"] | None = Field(
-        None, description="What becomes a Fast-LLM document. Required unless each document is one sequence."
+        default=None, description="What becomes a Fast-LLM document. Required unless each document is one sequence."
     )
-    drop_spans: bool = Field(False, description="Leave out loss-masking and preference spans.")
-    drop_sections: bool = Field(False, description="Leave out image patches, token data and unknown sections.")
+    drop_spans: bool = Field(default=False, description="Leave out loss-masking and preference spans.")
+    drop_sections: bool = Field(default=False, description="Leave out image patches, token data and unknown sections.")
 
     @model_validator(mode="after")
     def _format_has_dtype(self) -> Self:

@@ -31,15 +31,18 @@ class Open(PassingStep):
         description="A folder, prefix, file, glob, Fast-LLM config or URL, or a list of them."
     )
     index_file: str | Path | list[str | Path] | None = Field(
-        None, description="The index of each data file, where it does not lie beside it."
+        default=None, description="The index of each data file, where it does not lie beside it."
     )
-    split: str | None = Field(None, description="Take only this split. Default: all of them, kept apart.")
-    vocab_size: PositiveCount | None = Field(None, description="The largest ID + 1, for checks and trainer configs.")
+    split: str | None = Field(default=None, description="Take only this split. Default: all of them, kept apart.")
+    vocab_size: PositiveCount | None = Field(
+        default=None, description="The largest ID + 1, for checks and trainer configs."
+    )
     tokenizer: str | Path | None = Field(
-        None, description="The tokenizer that made it: a hub name, folder or tokenizer.json. Gives the vocabulary."
+        default=None,
+        description="The tokenizer that made it: a hub name, folder or tokenizer.json. Gives the vocabulary.",
     )
     dtype: Literal["uint8", "int8", "uint16", "int16", "uint32", "int32", "int64"] | None = Field(
-        None, description="How the IDs are stored, for token files that have no index."
+        default=None, description="How the IDs are stored, for token files that have no index."
     )
 
     @model_validator(mode="after")

@@ -35,6 +35,10 @@ class Stored:
     def splits(self) -> list[str]:
         return list(dict.fromkeys(shard.split for shard in self.shards))
 
+    @property
+    def windows(self) -> bool:
+        return bool(self.manifest and self.manifest.windows)
+
     def attachments(self) -> Mapping[str, bytes]:
         """What a dataset that is made from this one keeps in its own `trace/`."""
         return read_attachments(str(self.folder)) if self.attached is None else self.attached

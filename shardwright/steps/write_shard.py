@@ -22,7 +22,7 @@ from shardwright.steps.sharding.feed import Feed, StoredFeed, Totals, join
 from shardwright.steps.sharding.joiner import Target
 from shardwright.steps.sharding.parts import PartSettings
 from shardwright.steps.sharding.runs import Shuffle, StoredRun
-from shardwright.steps.sharding.splits import Splitter, check_split_names
+from shardwright.steps.sharding.splits import Splitter, check_filled, check_splits, refuse_resplitting
 from shardwright.steps.sharding.stream_feed import StreamFeed
 from shardwright.steps.stream import Stream
 
@@ -60,9 +60,7 @@ class WriteShard(WritingStep):
     @field_validator("splits")
     @classmethod
     def _leaves_train(cls, splits: dict[str, float]) -> dict[str, float]:
-        check_split_names(splits)
-        if sum(splits.values()) > 1 - 1e-9:
-            raise ValueError("these shares leave nothing for train; they must add up to less than 100%")
+        check_splits(splits)
         return splits
 
     def recorded_settings(self) -> dict[str, Any]:
@@ -121,6 +119,7 @@ class WriteShard(WritingStep):
             dropped=dict(sorted(totals.dropped.items())),
             noted=dict(sorted(totals.noted.items())),
             tokenizer=tokenizer,
+            windows=any(dataset.windows for dataset in job.datasets),
             files=files,
         )
 
@@ -136,10 +135,8 @@ class WriteShard(WritingStep):
                     f"{shard.shard.name} has {', '.join(shard.sections)}, which write-shard can't carry. "
                     "To leave them out, put a `convert` step with drop_sections: true before it."
                 )
-            if self.splits and shard.shard.split != TRAIN:
-                raise DataError(
-                    f"{job.name}: its input already has a {shard.shard.split!r} split. Remove `splits` to keep it."
-                )
+        if self.splits:
+            refuse_resplitting(job.name, (shard.shard.split for shard in stored))
         format = self.format
         if format == "auto":
             format = "fast-llm" if kinds and not self.drop_spans else "megatron"
@@ -157,7 +154,8 @@ class WriteShard(WritingStep):
             reasons = ", ".join(f"{reason}: {count:,}" for reason, count in sorted(totals.dropped.items()))
             cause = f"all {totals.rows:,} rows were dropped ({reasons})" if totals.rows else "its input has no rows"
             raise DataError(f"{name} would be empty: {cause}. Check the input, and the settings that filter it.")
-        Splitter(self.splits, self.split_seed).check_filled(name, {shard.split for shard in shards}, documents)
+        if self.splits:
+            check_filled(name, [*self.splits, TRAIN], {shard.split for shard in shards}, documents)
 
     def _shuffled(self, job: Job, shards: Sequence[ShardRecord], written: Target, target: Target) -> list[ShardRecord]:
         refs = shards_of_manifest(written.folder, {"shards": [shard.model_dump() for shard in shards]})

@@ -12,7 +12,7 @@ from shardwright.formats.shard import Shard
 from shardwright.formats.spans import clip
 from shardwright.formats.tables import chunks
 
-BLOCK = 1 << 17  # tokens: two blocks stay in the processor's cache
+BLOCK = 1 << 19  # tokens: enough to hide Python, few enough to stay in the processor's cache
 _PASSAGE = 1 << 23  # tokens, which bounds the sequences and spans too
 
 

@@ -1,6 +1,8 @@
 """Writes one shard anew, reads it back, and compares it with a second reading of its input."""
 
+import os
 from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import zip_longest
 from pathlib import Path
@@ -42,6 +44,14 @@ class BlockWriter(ShardWriter):
             old.sequences + len(outline.lengths),
             old.tokens + count,
         )
+
+    def sync_behind(self, thread: ThreadPoolExecutor, last: Future[None] | None) -> Future[None]:
+        """Keep the disk busy while the next tokens are copied, so that little is left for `seal` to wait for."""
+        if last and not last.done():
+            return last
+        if last:
+            last.result()  # the kernel reports a failed write only once
+        return thread.submit(os.fsync, self._data.fileno())
 
 
 @dataclass(frozen=True)
@@ -87,13 +97,17 @@ class Rewrite(Task[Rewritten]):
         return {} if self.drop_sections else {key: found for key, found in excerpts(shard).items() if found}
 
     def _write(self, source: Shard) -> tuple[Sealed, int]:
-        whole_pairs = 0
-        with BlockWriter(self.folder, self.ref.name, self.format, self.dtype) as writer:
-            for passage in passages(source):
+        whole_pairs, syncing = 0, None
+        with BlockWriter(self.folder, self.ref.name, self.format, self.dtype) as writer, ThreadPoolExecutor(1) as side:
+            for number, passage in enumerate(passages(source)):
+                if number:
+                    syncing = writer.sync_behind(side, syncing)
                 if self.unit == "sequence":
                     whole_pairs += int((paired(passage.outline) & (np.diff(passage.outline.bounds) > 1)).sum())
                 if len(shaped := self._shaped(passage.outline)):
                     writer.append_blocks(shaped, passage.blocks())
+            if syncing:
+                syncing.result()
             sealed = writer.seal({key: excerpt.write for key, excerpt in self._sections(source).items()})
         return sealed, whole_pairs
 

@@ -1,8 +1,8 @@
 """Which split a document belongs to. Stored datasets depend on this exact choice."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 import numpy as np
 
@@ -12,9 +12,26 @@ from shardwright.errors import DataError
 from shardwright.reading.refs import TRAIN
 
 
-def check_split_names(names: Mapping[str, object]) -> None:
-    if rest := {TRAIN, "training"} & set(names):
+def check_splits(splits: Mapping[str, object]) -> None:
+    if rest := {TRAIN, "training"} & set(splits):
         raise ValueError(f"{rest.pop()!r} is whatever is not held out; list only the others, as in {{validation: 1%}}")
+    if sum(share for share in splits.values() if isinstance(share, float)) > 1 - 1e-9:
+        raise ValueError("these shares leave nothing for train; they must add up to less than 100%")
+
+
+def refuse_resplitting(step: str, given: Iterable[str]) -> None:
+    if held := [split for split in given if split != TRAIN]:
+        raise DataError(f"{step}: its input is already split, and has {held[0]!r}. Remove `splits` to keep those.")
+
+
+def check_filled(step: str, names: Iterable[str], filled: Collection[str], documents: int) -> None:
+    for name in names:
+        if name not in filled:
+            remedy = "Hold out less" if name == TRAIN else "Raise its share"
+            raise DataError(
+                f"{step}: the split {name!r} would be empty, as none of the {documents:,} documents falls in it. "
+                f"{remedy}, add data or try another `split_seed`."
+            )
 
 
 def in_split_order(names: Mapping[str, object]) -> list[str]:
@@ -42,25 +59,19 @@ class Splitter:
     def names(self) -> list[str]:
         return [*in_split_order(self.shares), TRAIN]
 
-    def choose(self, hashes: Array) -> Array:
-        """Each document's split, as a position in `names`."""
-        ends = np.cumsum([self.shares[name] for name in self.names[:-1]])
-        return np.searchsorted(np.array([int(end * 2**64) for end in ends], np.uint64), hashes, "right")
-
-    def check_filled(self, step: str, filled: Collection[str], documents: int) -> None:
-        for name in self.names if self.shares else []:
-            if name not in filled:
-                remedy = "Hold out less" if name == TRAIN else "Raise its share"
-                raise DataError(
-                    f"{step}: the split {name!r} would be empty, as none of the {documents:,} documents falls in it. "
-                    f"{remedy}, add data or try another `split_seed`."
-                )
+    @property
+    def ends(self) -> list[tuple[str, int]]:
+        """Each held-out split, and where its range ends."""
+        names = self.names[:-1]
+        ends = accumulate(self.shares[name] for name in names)
+        return [(name, int(end * 2**64)) for name, end in zip(names, ends, strict=True)]
 
     def divide(self, documents: Documents) -> Iterator[tuple[str, Documents]]:
         if not self.shares:
             yield TRAIN, documents
             return
-        choice = self.choose(hash_documents(documents.by_document, self.seed))
+        ends = np.array([end for _, end in self.ends], np.uint64)
+        choice = np.searchsorted(ends, hash_documents(documents.by_document, self.seed), "right")
         for number, name in enumerate(self.names):
             if len(chosen := np.flatnonzero(choice == number)):
                 yield name, documents.take(chosen)

@@ -1,0 +1,13 @@
+"""`shardwright reindex`."""
+
+from shardwright.cli.one_shot import StepCommand
+
+command = StepCommand(
+    "Reindex",
+    """Filter, deduplicate or split a corpus, with a new index and no copy.
+
+    \b
+    Example:
+      shardwright reindex corpus clean --deduplicate --splits validation=1%
+    """,
+)

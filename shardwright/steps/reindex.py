@@ -1,0 +1,208 @@
+"""`reindex`: a choice of whole documents over the same tokens."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import accumulate
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from shardwright.errors import DataError
+from shardwright.formats.checksums import checksum_json
+from shardwright.reading.refs import TRAIN
+from shardwright.schemas.fields import Count, Name, PositiveCount, Seed, Settings, Share
+from shardwright.schemas.manifest import FileRecord, Manifest, ShardRecord
+from shardwright.sources.ids import read_ids
+from shardwright.steps.job import Job
+from shardwright.steps.measure import measure
+from shardwright.steps.sharding.splits import Splitter, check_filled, check_splits, in_split_order, refuse_resplitting
+from shardwright.steps.stored import Stored
+from shardwright.steps.views import duplicates
+from shardwright.steps.views.selection import Histogram, Member, Scan, Verdict, WriteChosen, refinements
+from shardwright.steps.views.step import ViewStep, describe_view, view_folder
+
+UNMATCHED_FILE = "trace/unmatched_ids.txt"
+
+
+class HeldOutTokens(Settings):
+    tokens: PositiveCount = Field(description="The most tokens that the split holds.")
+
+
+class Reindex(ViewStep):
+    """Choose whole documents and renumber them, by writing a new index over the unchanged data files."""
+
+    step_type = "reindex"
+    step_writes = "reindexed"
+
+    drop_shorter_than: Count = Field(default=0, description="Drop documents with fewer tokens than this.")
+    drop_longer_than: PositiveCount | None = Field(
+        default=None, description="Drop documents with more tokens than this."
+    )
+    exclude_ids: Path | None = Field(default=None, description="A file of the ids of documents to drop, one to a line.")
+    deduplicate: bool = Field(
+        default=False,
+        description="Of documents with equal tokens, in any shard, keep a held-out one, or else the first.",
+    )
+    fraction: Share | None = Field(default=None, description="Keep this share of the documents, chosen at random.")
+    token_budget: PositiveCount | None = Field(
+        default=None, description="Keep documents chosen at random, up to this many tokens."
+    )
+    seed: Seed = Field(default=0, description="Seeds `fraction` and `token_budget`.")
+    splits: dict[Name, Share | HeldOutTokens] = Field(
+        default={},
+        description="What to hold out, as in {validation: 1%} or {validation: {tokens: 50M}}. `train` is the rest.",
+    )
+    split_seed: Seed = Field(default=0, description="Seeds the hash of its tokens that picks a document's split.")
+
+    @model_validator(mode="after")
+    def _can_keep_something(self) -> Self:
+        if self.fraction and self.token_budget:
+            raise ValueError("give `fraction` or `token_budget`, not both")
+        if self.drop_longer_than is not None and self.drop_shorter_than > self.drop_longer_than:
+            raise ValueError("`drop_shorter_than` is above `drop_longer_than`, so every document would be dropped")
+        check_splits(self.splits)
+        return self
+
+    def recorded_settings(self) -> dict[str, Any]:
+        ids = self.exclude_ids and checksum_json(sorted(read_ids(self.exclude_ids)))
+        return super().recorded_settings() | {"exclude_ids": ids}
+
+    def build(self, job: Job) -> Manifest:
+        [dataset] = job.datasets
+        self._check_input(job.name, dataset)
+        excluded = read_ids(self.exclude_ids) if self.exclude_ids else frozenset()
+        measured = measure(dataset, job.work)
+        firsts = list(accumulate((shard.documents for shard in measured), initial=0))
+        members = [Member(ref, firsts[n], job.scratch / str(n)) for n, ref in enumerate(dataset.shards)]
+        dtypes = {shard.dtype for shard in measured}
+        filters = (
+            self.drop_shorter_than,
+            self.drop_longer_than,
+            job.work.share(excluded) if excluded else None,
+            _common_dtype(dtypes) if self.deduplicate else None,
+            self.split_seed if self.splits else None,
+        )
+        scans = job.run_all("scanning", [Scan(member, *filters) for member in members])
+        verdict = Verdict(self.seed, _find_losers(job, [run for scan in scans for run in scan.runs], firsts[-1]))
+        verdict = replace(verdict, lot_limit=self._lot_limit(job, members, verdict))
+        ends = self._split_ends(job, members, verdict)
+        done = job.run_all("indexing", [WriteChosen(member, verdict, view_folder(job), ends) for member in members])
+
+        shards = sorted((shard for chosen in done for shard in chosen.shards), key=lambda shard: shard.split != TRAIN)
+        dropped = sum((chosen.dropped for chosen in done), Counter[str]())
+        self._check_result(job, shards, dropped, {shard.shard.split for shard in measured if shard.documents})
+        return describe_view(
+            job,
+            shards,
+            {chosen.dtype for chosen in done if chosen.shards},
+            rows_read=firsts[-1],
+            dropped=dict(sorted(dropped.items())),
+            tokenizer=dataset.tokenizer,
+            max_tokens=dataset.manifest and dataset.manifest.max_tokens,
+            windows=dataset.windows,
+            files=_report_takedown(job, excluded, {id for scan in scans for id in scan.matched_ids}),
+        )
+
+    def _check_input(self, name: str, dataset: Stored) -> None:
+        if self.splits:
+            refuse_resplitting(name, dataset.splits)
+        if self.exclude_ids and dataset.windows:
+            raise DataError(
+                f"{name}: its input is windows across documents, so an id would match only the windows that start in "
+                "that document, and leave the rest of it. Put this step before the resegment step."
+            )
+
+    def _lot_limit(self, job: Job, members: Sequence[Member], verdict: Verdict) -> int:
+        fraction, budget = self.fraction, self.token_budget
+        if fraction:
+            return _cut_off(job, members, verdict, "lots", 0, False, lambda total: round(total * fraction))
+        if not budget:
+            return verdict.lot_limit
+        limit = _cut_off(job, members, verdict, "lots", 0, True, lambda _: budget)
+        if limit == verdict.lot_limit:
+            job.reporter.warn(f"The whole dataset fits in the token_budget of {budget:,}, so none of it is dropped.")
+        return limit
+
+    def _split_ends(self, job: Job, members: Sequence[Member], verdict: Verdict) -> list[tuple[str, int]]:
+        """Shares come first, so that they make the same choice as in `write-shard`."""
+        shares = {name: share for name, share in self.splits.items() if isinstance(share, float)}
+        ends = Splitter(shares, self.split_seed).ends
+        for name in in_split_order(self.splits):
+            if isinstance(size := self.splits[name], HeldOutTokens):
+                floor, tokens = ends[-1][1] if ends else 0, size.tokens
+                ends.append((name, _cut_off(job, members, verdict, "hashes", floor, True, lambda _: tokens)))  # noqa: B023
+        return ends
+
+    def _check_result(self, job: Job, shards: Sequence[ShardRecord], dropped: Counter[str], had: set[str]) -> None:
+        if dropped and not shards:
+            reasons = ", ".join(f"{reason}: {count:,}" for reason, count in sorted(dropped.items()))
+            raise DataError(f"{job.name} would be empty: every document was dropped ({reasons}). Loosen the settings.")
+        filled = {shard.split for shard in shards}
+        if emptied := sorted(had - filled) if not self.splits else None:
+            raise DataError(
+                f"{job.name}: the split {emptied[0]!r} would be empty, as all its documents were dropped. "
+                "Loosen the settings, or take only `train` with `open`."
+            )
+        if self.splits:
+            check_filled(job.name, [*self.splits, TRAIN], filled, sum(shard.documents for shard in shards))
+
+
+def _common_dtype(dtypes: set[str]) -> str:
+    common = np.result_type(*dtypes)
+    return common.name if common.kind in "iu" else "int64"
+
+
+def _find_losers(job: Job, runs: Sequence[Path], documents: int) -> list[Path]:
+    if len(runs) < 2:
+        return []
+    buckets = -(-documents // duplicates.BUCKET_DOCUMENTS)
+    tasks = [duplicates.FindLosers(runs, n, buckets, job.scratch / f"losers{n}") for n in range(buckets)]
+    counts = job.run_all("deduplicating", tasks, "parts")
+    return [task.result for task, count in zip(tasks, counts, strict=True) if count]
+
+
+def _cut_off(
+    job: Job,
+    members: Sequence[Member],
+    verdict: Verdict,
+    key: str,
+    floor: int,
+    by_tokens: bool,
+    wanted: Callable[[int], int],
+) -> int:
+    """The key below which, from `floor` up, the kept documents come to as much as is wanted and no more.
+
+    Each round narrows the search to one bin of a histogram, so nothing ever holds all the keys.
+    """
+    start, left = 0, None
+    for shift in refinements():
+        totals = sum(job.work.map(Histogram(member, verdict, key, floor, start, shift) for member in members))
+        assert isinstance(totals, np.ndarray)
+        weights = np.cumsum(totals[int(by_tokens)])
+        if left is None:
+            left = wanted(int(weights[-1]))
+            if left >= weights[-1]:
+                return 2**64
+        full = int(np.searchsorted(weights, left, "right"))
+        start, left = start + (full << shift), left - (int(weights[full - 1]) if full else 0)
+        if totals[0, full] == 1:
+            break
+    return max(start, floor)
+
+
+def _report_takedown(job: Job, excluded: frozenset[str], matched: set[str]) -> list[FileRecord]:
+    if matched:
+        job.reporter.note(
+            "The excluded documents are out of the index, but their tokens stay on disk. To remove them, follow this "
+            "step with `write-shard`, and then delete its input."
+        )
+    # `read_ids` gives an id with and without the space around it, and either match will do.
+    unmatched = sorted({id.strip() for id in excluded} - {id.strip() for id in matched} - {""})
+    if not unmatched:
+        return []
+    shown = ", ".join(map(repr, unmatched[:5])) + (", ..." if len(unmatched) > 5 else "")
+    job.reporter.warn(f"{len(unmatched):,} of the ids matched no document: {shown}. See {job.folder / UNMATCHED_FILE}.")
+    return [job.write(UNMATCHED_FILE, "".join(f"{id}\n" for id in unmatched).encode())]

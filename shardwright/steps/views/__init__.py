@@ -1,0 +1,1 @@
+"""The machinery of `resegment` and `reindex`, which write new indexes over unchanged data files."""
