@@ -185,3 +185,12 @@ def test_a_pipelines_ids_splits_and_tokenizer_survive(project):
     for name in "tokenizer.json", "corpus_00000.trace":
         assert (converted / "trace" / name).read_bytes() == (project.corpus / "trace" / name).read_bytes()
     assert project.manifest("converted")["tokenizer"] == project.manifest()["tokenizer"]
+
+
+def test_a_resegmented_view_converts_with_its_spans_clipped(project):
+    given = [{"sequences": [[1, 2, 3, 4, 5]], KINDS[0]: [(1, 4)]}]
+    write.write_fast_llm(project.root / "old/a.fast_llm_dataset", given)
+    cut, pieces = {"type": "resegment", "max_tokens": 3}, {"type": "convert", "unit": "sequence"}
+    project.steps({"type": "open", "path": "old"}, cut, pieces).run(workers=1)
+    expected = [{"sequences": [[1, 2, 3]], KINDS[0]: [(1, 3)]}, {"sequences": [[4, 5]], KINDS[0]: [(0, 1)]}]
+    assert contents(shardwright.open(project.build / "converted")) == expected
