@@ -12,13 +12,19 @@ if TYPE_CHECKING:
     from shardwright import steps
     from shardwright.reading.dataset import open
     from shardwright.reading.megatron_dataset import MegatronDataset
+    from shardwright.reading.sampling import samples
     from shardwright.runners.pipeline import Pipeline
 
 __version__ = "0.1.0"
-__all__ = ["Error", "MegatronDataset", "Pipeline", "open", "steps"]
+__all__ = ["Error", "MegatronDataset", "Pipeline", "open", "samples", "steps"]
 
 # Loaded on first use, so that a training job never imports what only a pipeline needs.
-_HOMES = {"MegatronDataset": "reading.megatron_dataset", "Pipeline": "runners.pipeline", "open": "reading.dataset"}
+_HOMES = {
+    "MegatronDataset": "reading.megatron_dataset",
+    "Pipeline": "runners.pipeline",
+    "open": "reading.dataset",
+    "samples": "reading.sampling",
+}
 
 
 def __getattr__(name: str) -> Any:

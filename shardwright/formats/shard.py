@@ -115,6 +115,11 @@ class Shard(ABC):
             return sequence
         return bisect_right(range(self.num_documents + 1), sequence, key=lambda d: self.bounds(d, d).item()) - 1
 
+    def tag(self, sequence: int) -> str:
+        document = self.document_of(sequence)
+        within = sequence - self.bounds(document, document)[0]
+        return f"{self.name}/doc-{self.first_document + document}/seq-{within}"
+
     def tokens(self, starts: Array, lengths: Array) -> Array:
         """The tokens of these entries, joined."""
         return self.data.gather(starts, lengths, self.dtype)

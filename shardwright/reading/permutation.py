@@ -7,6 +7,7 @@ import numpy as np
 from shardwright.batches.ragged import Array
 
 _ROUNDS = 6
+_WORD = 2**64 - 1
 _SMALL = 4096  # a Feistel network over few bits is visibly uneven, so small sizes sort hashes instead
 
 
@@ -28,13 +29,30 @@ class Permutation:
     def __init__(self, size: int, *key: int | str) -> None:
         self._size = size
         self._half = np.uint64(((size - 1).bit_length() + 1) // 2)
-        self._keys = [np.uint64(derive_key(*key, turn)) for turn in range(_ROUNDS)]
+        self._plain_keys = [derive_key(*key, turn) for turn in range(_ROUNDS)]
+        self._keys = [np.uint64(key) for key in self._plain_keys]
         self._table = None
         if size <= _SMALL:
             self._table = np.argsort(mix(mix(np.arange(size, dtype=np.uint64) ^ self._keys[0]) ^ self._keys[1]))
 
     def __call__(self, positions: Array) -> Array:
         return self._walk(positions, inverse=False) if self._table is None else self._table[positions]
+
+    def at(self, position: int) -> int:
+        """The same for one position, without NumPy's overhead."""
+        if self._table is not None:
+            return int(self._table[position])
+        half = int(self._half)
+        mask, value = (1 << half) - 1, position
+        while True:
+            left, right = value >> half, value & mask
+            for key in self._plain_keys:
+                mixed = right ^ key
+                mixed = (mixed ^ mixed >> 30) * 0xBF58476D1CE4E5B9 & _WORD
+                mixed = (mixed ^ mixed >> 27) * 0x94D049BB133111EB & _WORD
+                left, right = right, left ^ (mixed ^ mixed >> 31) & mask
+            if (value := right << half | left) < self._size:
+                return value
 
     def inverse(self, values: Array) -> Array:
         return self._walk(values, inverse=True) if self._table is None else np.argsort(self._table)[values]

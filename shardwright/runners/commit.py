@@ -6,7 +6,7 @@ while it is under way the folder is marked, so that readers refuse it. The mark 
 
 import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -55,7 +55,11 @@ def is_marked(site: Site) -> bool:
 
 
 def _names(manifest: Manifest) -> list[str]:
-    return [*(file.path for file in manifest.every_file()), *(link.path for link in manifest.every_link())]
+    return [
+        *(file.path for file in manifest.every_file()),
+        *(link.path for link in manifest.every_link()),
+        *manifest.located,
+    ]
 
 
 def _ours(site: Site) -> set[str]:
@@ -79,13 +83,15 @@ def _in_the_way(path: Path) -> RunError:
     )
 
 
-def stage(site: Site, manifest: Manifest) -> Manifest:
+def fingerprinted(manifest: Manifest) -> Manifest:
+    return manifest.model_copy(update={"fingerprint": _fingerprint(manifest.model_dump(mode="json"))})
+
+
+def stage(site: Site, manifest: Manifest) -> None:
     """Declare the staged build whole."""
-    manifest = manifest.model_copy(update={"fingerprint": _fingerprint(manifest.model_dump(mode="json"))})
     _refuse_foreign_files(site, manifest)
     _sync_folders(site.staging, _names(manifest))
     write_whole(site.staging / MANIFEST, manifest.to_bytes())
-    return manifest
 
 
 def _refuse_foreign_files(site: Site, manifest: Manifest) -> None:
@@ -96,6 +102,9 @@ def _refuse_foreign_files(site: Site, manifest: Manifest) -> None:
             continue
         if not path.is_file() or path.stat().st_size != file.size or checksum_file(path) != file.blake3:
             raise _in_the_way(path)
+    for name in manifest.located:
+        if name not in ours and os.path.lexists(site.folder / name):
+            raise _in_the_way(site.folder / name)
     for link in manifest.every_link():
         path, staged = site.folder / link.path, site.staging / link.path
         if link.path in ours or not os.path.lexists(path):
@@ -130,6 +139,16 @@ def commit(site: Site) -> bool:
     mark.unlink()
     _sync_folders(folder, [])
     return True
+
+
+def renew(folder: Path, files: Mapping[str, bytes]) -> list[str]:
+    """Write those of a dataset's located files that differ, and name them."""
+    stale = [
+        name for name, data in files.items() if not (folder / name).is_file() or (folder / name).read_bytes() != data
+    ]
+    for name in stale:
+        write_whole(folder / name, files[name])
+    return stale
 
 
 def _mark(folder: Path, reason: str, files: Iterable[str], becoming: str | None = None) -> None:

@@ -92,6 +92,8 @@ class RunLoop:
         last, reasons = self._compare(planned, inputs, site)
         if last and last.manifest and not reasons:
             self._give(node, last, inputs)
+            if not self._dry and (renewed := commit.renew(site.folder, _located(node, last.manifest, site))):
+                self._reporter.note(f"{node.name}: wrote {', '.join(renewed)} again, for where the data is now.")
             if completed:
                 return StepResult(node.name, node.type, "built", _UNFINISHED, 0, site.folder, last.manifest)
             if not self._dry:
@@ -157,7 +159,9 @@ class RunLoop:
         )
         manifest = step.build(job).model_copy(update={"settings": planned.records, "inputs": fingerprints})
         self._work.settle()
-        manifest = commit.stage(site, manifest)
+        manifest = commit.fingerprinted(manifest)
+        commit.renew(site.staging, _located(planned.node, manifest, site))
+        commit.stage(site, manifest)
         commit.commit(site)
         self._digests.learn_outputs(site.folder, manifest.every_file())
         return manifest, job.rows_read
@@ -172,3 +176,8 @@ def _fingerprints(inputs: Inputs) -> dict[str, str]:
 
 def _copies(node: Node) -> bool:
     return isinstance(node.step, WritingStep) and node.step.step_copies_tokens
+
+
+def _located(node: Node, manifest: Manifest, site: Site) -> dict[str, bytes]:
+    assert isinstance(node.step, WritingStep)
+    return node.step.located_files(manifest, site.folder, site.output)

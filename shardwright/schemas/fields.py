@@ -1,5 +1,6 @@
 """The field types that steps share."""
 
+import json
 import re
 from decimal import Decimal
 from typing import Annotated, Any
@@ -14,6 +15,15 @@ class Settings(BaseModel):
     """Frozen and strict about keys. Validators are built on first use, which keeps start-up short."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+
+class Record(Settings):
+    """Something that is stored. A later release may add keys."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    def to_bytes(self) -> bytes:
+        return json.dumps(self.model_dump(mode="json"), indent=1).encode() + b"\n"
 
 
 def _whole(value: Any, suffixes: bool) -> Any:
@@ -56,3 +66,4 @@ Length = Annotated[int, Field(ge=0, lt=2**31), _length]
 PositiveLength = Annotated[int, Field(ge=1, lt=2**31), _length]
 Seed = Annotated[int, Field(ge=0, lt=2**63), _length]
 Share = Annotated[float, Field(gt=0, le=1), BeforeValidator(_share, json_schema_input_type=float | str)]
+Weight = Annotated[float, Field(gt=0, allow_inf_nan=False), BeforeValidator(_share, json_schema_input_type=float | str)]

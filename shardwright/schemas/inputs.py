@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Self
 
-from shardwright.schemas.manifest import Record
+from shardwright.schemas.fields import Record
 
 INPUTS_FILE = "trace/inputs.json"
 

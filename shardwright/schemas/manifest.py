@@ -3,20 +3,11 @@
 Nothing here may depend on the clock, the host, the folder, the engine or how the work was cut.
 """
 
-import json
 from collections.abc import Sequence
 from typing import Any, Literal, Self
 
-from pydantic import ConfigDict
-
-from shardwright.schemas.fields import Settings
-
-
-class Record(Settings):
-    model_config = ConfigDict(extra="ignore")
-
-    def to_bytes(self) -> bytes:
-        return json.dumps(self.model_dump(mode="json"), indent=1).encode() + b"\n"
+from shardwright.schemas.fields import Record
+from shardwright.schemas.mixture import MixtureRecord
 
 
 class TokenizerRecord(Record):
@@ -67,7 +58,7 @@ class StepRecord(Record):
 
 class Manifest(Record):
     version: Literal[1] = 1
-    format: str  # megatron or fast-llm
+    format: str  # megatron, fast-llm or mixture
     dtype: str
     documents: int
     sequences: int
@@ -84,6 +75,8 @@ class Manifest(Record):
     links: list[LinkRecord] = []
     max_tokens: int | None = None  # no sequence is longer
     windows: bool = False  # a document may hold tokens of several source rows, and has the id of the first
+    located: list[str] = []  # files that hold absolute paths, so they have no checksum and each run renews them
+    mixture: MixtureRecord | None = None
 
     @classmethod
     def of_shards(cls, shards: Sequence[ShardRecord], **rest: Any) -> Self:

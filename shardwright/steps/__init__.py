@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from shardwright.steps.convert import Convert
     from shardwright.steps.open import Open
+    from shardwright.steps.read_dataset import ReadDataset
     from shardwright.steps.reindex import Reindex
     from shardwright.steps.resegment import Resegment
     from shardwright.steps.row_step import RowStep
@@ -15,7 +16,18 @@ if TYPE_CHECKING:
     from shardwright.steps.write_shard import WriteShard
 
 # A step's file is its class's name in snake case, and its `type` the same with hyphens.
-__all__ = ["Convert", "Open", "Reindex", "Resegment", "RowStep", "Source", "Tokenize", "Validate", "WriteShard"]
+__all__ = [
+    "Convert",
+    "Open",
+    "ReadDataset",
+    "Reindex",
+    "Resegment",
+    "RowStep",
+    "Source",
+    "Tokenize",
+    "Validate",
+    "WriteShard",
+]
 
 
 def _module_of(name: str) -> str:

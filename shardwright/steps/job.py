@@ -74,8 +74,16 @@ class WritingStep(Step):
 
     step_copies_tokens: ClassVar[bool] = True  # if so, it is rebuilt when any byte of its input changes
 
+    def holds_out(self) -> bool:
+        """Whether it divides its input into splits, which every later step keeps."""
+        return False
+
     def check(self, streams: Sequence[Stream]) -> None:
         """Raise `SettingError` for what can't work, before any data is read."""
+
+    def located_files(self, manifest: Manifest, folder: Path, output: Path) -> dict[str, bytes]:
+        """The files that the manifest lists as `located`, for a dataset that now lies in this place."""
+        return {}
 
     @abstractmethod
     def build(self, job: Job) -> Manifest:

@@ -40,11 +40,11 @@ class Obstacle:
     expected: bool = False  # it is plainly not meant for them, so this is no sign of a fault
 
 
-def obstacles(shard: Shard) -> list[Obstacle]:
-    """A trainer that none of these names reads the shard as it is."""
+def obstacles(shard: Shard, linked: bool = False) -> list[Obstacle]:
+    """A trainer that none of these names reads the shard as it is, or through well-named links if `linked`."""
     whole = shard.whole if isinstance(shard, SlicedShard) else shard
     if isinstance(whole, PairShard):
-        return [*_of_pair(whole), *_of_prefix(whole)]
+        return [*_of_pair(whole), *([] if linked else _of_prefix(whole))]
     if isinstance(whole, FastLLMShard):
         cause = "Megatron and RETURNN do not read Fast-LLM's single file"
         return [Obstacle((MEGATRON, RETURNN), cause, _TO_MEGATRON, expected=True), *_of_single_file(whole)]

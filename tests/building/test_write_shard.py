@@ -98,6 +98,7 @@ def test_stored_choices_never_change():
 def test_a_permutation_covers_its_range_and_can_be_undone(size):
     permutation, everything = Permutation(size, 7), np.arange(size)
     assert (np.sort(permutation(everything)) == everything).all()
+    assert [permutation.at(position) for position in range(0, size, 97)] == permutation(everything[::97]).tolist()
     assert (permutation.inverse(permutation(everything)) == everything).all()
 
 

@@ -1,0 +1,141 @@
+"""A mixture as its manifest describes it. The fields are explained in `schemas/mixture.py`."""
+
+import os
+from dataclasses import dataclass, fields
+from typing import Any, Self
+
+from shardwright.errors import DataError, did_you_mean
+from shardwright.formats.faults import FaultError, damaged
+from shardwright.formats.locations import locate
+from shardwright.formats.sample_table import table_name
+from shardwright.reading.manifests import MANIFEST, Manifest, file_faults, own_files, read_manifest, refuse_unfinished
+from shardwright.reading.refs import TRAIN, ShardRef
+from shardwright.reading.schedule import Schedule
+
+
+def _known(cls: Any, described: dict[str, Any]) -> dict[str, Any]:
+    return {field.name: described[field.name] for field in fields(cls) if field.name in described}
+
+
+@dataclass(frozen=True, eq=False)
+class Member:
+    stem: str
+    name: str
+    split: str
+    documents: int
+    sequences: int
+    tokens: int
+    format: str
+    dtype: str
+    span_kinds: list[str]
+    files: dict[str, str]
+    prefix: str | None
+    slice: list[int] | None
+    slice_documents: list[int] | None
+    origin: str | None
+    obstacles: dict[str, str]
+    first_sample: int
+    samples: int
+
+
+@dataclass(frozen=True)
+class Portion:
+    samples: int
+    tokens: int
+    remainder: int
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    name: str
+    share: float
+    weight: int
+    portions: dict[str, Portion]
+    members: list[Member]
+
+    def members_of(self, split: str) -> list[Member]:
+        return [member for member in self.members if member.split == split]
+
+
+@dataclass(frozen=True, eq=False)
+class Mixture:
+    folder: str
+    fingerprint: str
+    vocab_size: int | None
+    end_marker: int | None
+    listed: dict[str, dict[str, Any]]  # the record of each file and link, by path
+    sequence_length: int
+    packing: str
+    order: str
+    seed: int
+    pad: int | None
+    preference: bool
+    partition_epoch: int
+    samples: dict[str, int]
+    sources: list[Source]
+    refusals: dict[str, str]
+
+    @classmethod
+    def open(cls, path: str | os.PathLike[str]) -> Self:
+        folder = locate(path).removesuffix(f"/{MANIFEST}")
+        refuse_unfinished(folder)
+        manifest = read_manifest(folder)
+        if not manifest or not manifest.get("mixture"):
+            cause = "this is a dataset, not a mixture" if manifest else "there is no mixture here"
+            raise damaged(folder, "", cause, "Give the folder that a `read-dataset` step wrote.")
+        try:
+            return cls.of(folder, manifest)
+        except (KeyError, TypeError, AttributeError):
+            raise damaged(f"{folder}/{MANIFEST}", "", "its mixture is malformed", "Run the pipeline again.") from None
+
+    @classmethod
+    def of(cls, folder: str, manifest: Manifest) -> Self:
+        """Touches no file."""
+        described, tokenizer = manifest["mixture"], manifest["tokenizer"] or {}
+        sources = [
+            Source(
+                source["name"],
+                source["share"],
+                source["weight"],
+                {split: Portion(**_known(Portion, portion)) for split, portion in source["portions"].items()},
+                [Member(**_known(Member, member)) for member in source["members"]],
+            )
+            for source in described["sources"]
+        ]
+        listed = {file["path"]: file for file in own_files(manifest)}
+        known = folder, manifest["fingerprint"], tokenizer.get("vocab_size"), tokenizer.get("end_marker"), listed
+        return cls(*known, **_known(cls, described | {"sources": sources}))
+
+    def require_split(self, split: str) -> None:
+        if split not in self.samples:
+            listed = ", ".join(map(repr, self.samples))
+            raise DataError(f"{self.folder} has no split {split!r}, only {listed}.{did_you_mean(split, self.samples)}")
+
+    def sources_of(self, split: str) -> list[Source]:
+        """Those that give it samples."""
+        return [source for source in self.sources if split in source.portions and source.portions[split].samples]
+
+    def draws(self) -> dict[str, int]:
+        """How many training samples each input gives."""
+        sources = self.sources_of(TRAIN)
+        counts = Schedule([source.weight for source in sources]).counts(self.samples[TRAIN]) if sources else []
+        return {source.name: count for source, count in zip(sources, counts, strict=True)}
+
+    def ref(self, member: Member) -> ShardRef:
+        """Refuses a member whose files have changed since the mixture was made."""
+        names = [*member.files.values(), table_name(member.stem)]
+        for fault in file_faults(self.folder, [self.listed[name] for name in names]):
+            raise FaultError(fault)
+        files = {field: f"{self.folder}/{name}" for field, name in member.files.items()}
+        return ShardRef(
+            member.name,
+            member.split,
+            files["data"],
+            files.get("index"),
+            files.get("trace"),
+            member.dtype if member.format == "raw" else None,
+            (member.slice_documents[0], member.slice_documents[1]) if member.slice_documents else None,
+            numbers=files.get("numbers"),
+            spans_index=files.get("spans_index"),
+            origin=member.origin,
+        )

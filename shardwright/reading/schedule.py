@@ -1,0 +1,43 @@
+"""Which input each position of a blend draws from. Training runs resume by position, so this must never change."""
+
+from collections.abc import Sequence
+from itertools import accumulate
+
+
+class Schedule:
+    """Halves the inputs again and again, and deals positions between two halves as evenly as whole numbers allow.
+
+    In any window an input's count is within one of its share for each halving, and exact after `sum(weights)`.
+    """
+
+    def __init__(self, weights: Sequence[int]) -> None:
+        self._sums = [0, *accumulate(weights)]
+
+    def _left_of(self, positions: int, low: int, middle: int, high: int) -> int:
+        sums = self._sums
+        total = sums[high] - sums[low]
+        return (positions * (sums[middle] - sums[low]) + total // 2) // total if total else 0
+
+    def __getitem__(self, position: int) -> tuple[int, int]:
+        """The input, and how many samples it has given before."""
+        low, high = 0, len(self._sums) - 1
+        while high - low > 1:
+            middle = (low + high) // 2
+            left = self._left_of(position, low, middle, high)
+            if self._left_of(position + 1, low, middle, high) > left:
+                position, high = left, middle
+            else:
+                position, low = position - left, middle
+        return low, position
+
+    def counts(self, positions: int) -> list[int]:
+        """How many of the first `positions` each input gets."""
+
+        def deal(count: int, low: int, high: int) -> list[int]:
+            if high - low == 1:
+                return [count]
+            middle = (low + high) // 2
+            left = self._left_of(count, low, middle, high)
+            return deal(left, low, middle) + deal(count - left, middle, high)
+
+        return deal(positions, 0, len(self._sums) - 1)

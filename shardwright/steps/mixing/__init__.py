@@ -1,0 +1,1 @@
+"""The machinery of `read-dataset`."""
