@@ -44,6 +44,17 @@ def _chain(node: Node) -> list[Node]:
     return [*(_chain(node.inputs[0]) if node.inputs else []), node]
 
 
+def _splitters(node: Node) -> list[Node]:
+    """Those that hold documents out, of this step and all that lead to it."""
+    earlier = [found for given in node.inputs for found in _splitters(given)]
+    return [*earlier, node] if isinstance(node.step, WritingStep) and node.step.holds_out() else earlier
+
+
+def _refuse_second_split(node: Node) -> None:
+    if node in (found := _splitters(node))[1:]:
+        raise SettingError("splits", f"the input is already split, by {found[0].name!r}. Keep `splits` in one of them.")
+
+
 def _record(node: Node, settings: dict[str, Any]) -> StepRecord:
     canonical = json.loads(json.dumps(settings, sort_keys=True))
     kind = node.step.step_type or type(node.step).__name__  # how a custom step was found is no part of the data
@@ -98,6 +109,7 @@ class _Planner:
             records.append(_record(node, node.step.recorded_settings()))
             if isinstance(node.step, WritingStep):
                 node.step.check(streams)
+                _refuse_second_split(node)
             elif isinstance(node.step, PassingStep) and (opened := node.step.prepare(node.name, self._scope)):
                 self._refuse_overlap(opened)
                 inputs = (opened,)

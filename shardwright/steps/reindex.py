@@ -1,14 +1,16 @@
 """`reindex`: a choice of whole documents over the same tokens."""
 
+import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import accumulate
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from shardwright.errors import DataError
 from shardwright.formats.checksums import checksum_json
@@ -21,7 +23,9 @@ from shardwright.steps.measure import measure
 from shardwright.steps.sharding.splits import Splitter, check_filled, check_splits, in_split_order, refuse_resplitting
 from shardwright.steps.stored import Stored
 from shardwright.steps.views import duplicates
-from shardwright.steps.views.selection import Histogram, Member, Scan, Verdict, WriteChosen, refinements
+from shardwright.steps.views.cutoff import CutOff, Ranking
+from shardwright.steps.views.scanning import Member, Scan, Scanned
+from shardwright.steps.views.selection import NO_LIMIT, Verdict, WriteChosen
 from shardwright.steps.views.step import ViewStep, describe_view, view_folder
 
 UNMATCHED_FILE = "trace/unmatched_ids.txt"
@@ -57,6 +61,14 @@ class Reindex(ViewStep):
     )
     split_seed: Seed = Field(default=0, description="Seeds the hash of its tokens that picks a document's split.")
 
+    @field_validator("splits", mode="before")
+    @classmethod
+    def _counts_need_a_unit(cls, splits: Any) -> Any:
+        for name, size in splits.items() if isinstance(splits, dict) else ():
+            if re.fullmatch(r"[\d_.]+ ?[kKMBT]|[1-9][\d_]+|[2-9]", str(size)):
+                raise ValueError(f"write a share, such as 1%, or a number of tokens as {{{name}: {{tokens: {size}}}}}")
+        return splits
+
     @model_validator(mode="after")
     def _can_keep_something(self) -> Self:
         if self.fraction and self.token_budget:
@@ -70,6 +82,9 @@ class Reindex(ViewStep):
         ids = self.exclude_ids and checksum_json(sorted(read_ids(self.exclude_ids)))
         return super().recorded_settings() | {"exclude_ids": ids}
 
+    def holds_out(self) -> bool:
+        return bool(self.splits)
+
     def build(self, job: Job) -> Manifest:
         [dataset] = job.datasets
         self._check_input(job.name, dataset)
@@ -77,18 +92,11 @@ class Reindex(ViewStep):
         measured = measure(dataset, job.work)
         firsts = list(accumulate((shard.documents for shard in measured), initial=0))
         members = [Member(ref, firsts[n], job.scratch / str(n)) for n, ref in enumerate(dataset.shards)]
-        dtypes = {shard.dtype for shard in measured}
-        filters = (
-            self.drop_shorter_than,
-            self.drop_longer_than,
-            job.work.share(excluded) if excluded else None,
-            _common_dtype(dtypes) if self.deduplicate else None,
-            self.split_seed if self.splits else None,
-        )
-        scans = job.run_all("scanning", [Scan(member, *filters) for member in members])
+        scans = self._scan(job, members, {shard.dtype for shard in measured}, excluded)
         verdict = Verdict(self.seed, _find_losers(job, [run for scan in scans for run in scan.runs], firsts[-1]))
-        verdict = replace(verdict, lot_limit=self._lot_limit(job, members, verdict))
-        ends = self._split_ends(job, members, verdict)
+        cut_off = CutOff(job.work, members)
+        verdict = replace(verdict, lot_limit=self._lot_limit(job, cut_off, verdict))
+        ends = self._split_ends(cut_off, verdict)
         done = job.run_all("indexing", [WriteChosen(member, verdict, view_folder(job), ends) for member in members])
 
         shards = sorted((shard for chosen in done for shard in chosen.shards), key=lambda shard: shard.split != TRAIN)
@@ -115,25 +123,40 @@ class Reindex(ViewStep):
                 "that document, and leave the rest of it. Put this step before the resegment step."
             )
 
-    def _lot_limit(self, job: Job, members: Sequence[Member], verdict: Verdict) -> int:
-        fraction, budget = self.fraction, self.token_budget
-        if fraction:
-            return _cut_off(job, members, verdict, "lots", 0, False, lambda total: round(total * fraction))
-        if not budget:
-            return verdict.lot_limit
-        limit = _cut_off(job, members, verdict, "lots", 0, True, lambda _: budget)
-        if limit == verdict.lot_limit:
-            job.reporter.warn(f"The whole dataset fits in the token_budget of {budget:,}, so none of it is dropped.")
+    def _scan(self, job: Job, members: Sequence[Member], dtypes: set[str], excluded: frozenset[str]) -> list[Scanned]:
+        scan = partial(
+            Scan,
+            shortest=self.drop_shorter_than,
+            longest=self.drop_longer_than,
+            excluded=job.work.share(excluded) if excluded else None,
+            digest_dtype=_common_dtype(dtypes) if self.deduplicate else None,
+            split_seed=self.split_seed if self.splits else None,
+        )
+        return job.run_all("scanning", [scan(member) for member in members])
+
+    def _lot_limit(self, job: Job, cut_off: CutOff, verdict: Verdict) -> int:
+        if self.fraction:
+            return cut_off.for_share(Ranking(verdict, "lots"), self.fraction)
+        if not self.token_budget:
+            return NO_LIMIT
+        limit = cut_off.for_tokens(Ranking(verdict, "lots"), self.token_budget)
+        if limit == NO_LIMIT:
+            job.reporter.warn(f"Everything fits in the token_budget of {self.token_budget:,}, so it drops nothing.")
         return limit
 
-    def _split_ends(self, job: Job, members: Sequence[Member], verdict: Verdict) -> list[tuple[str, int]]:
+    def _split_ends(self, cut_off: CutOff, verdict: Verdict) -> list[tuple[str, int]]:
         """Shares come first, so that they make the same choice as in `write-shard`."""
         shares = {name: share for name, share in self.splits.items() if isinstance(share, float)}
         ends = Splitter(shares, self.split_seed).ends
         for name in in_split_order(self.splits):
             if isinstance(size := self.splits[name], HeldOutTokens):
-                floor, tokens = ends[-1][1] if ends else 0, size.tokens
-                ends.append((name, _cut_off(job, members, verdict, "hashes", floor, True, lambda _: tokens)))  # noqa: B023
+                end = cut_off.for_tokens(Ranking(verdict, "hashes", ends[-1][1] if ends else 0), size.tokens)
+                if end == NO_LIMIT:
+                    raise DataError(
+                        f"The split {name!r} would leave nothing for train, as all that is left fits in its "
+                        f"{size.tokens:,} tokens. Hold out less."
+                    )
+                ends.append((name, end))
         return ends
 
     def _check_result(self, job: Job, shards: Sequence[ShardRecord], dropped: Counter[str], had: set[str]) -> None:
@@ -141,13 +164,13 @@ class Reindex(ViewStep):
             reasons = ", ".join(f"{reason}: {count:,}" for reason, count in sorted(dropped.items()))
             raise DataError(f"{job.name} would be empty: every document was dropped ({reasons}). Loosen the settings.")
         filled = {shard.split for shard in shards}
-        if emptied := sorted(had - filled) if not self.splits else None:
+        if self.splits:
+            check_filled(job.name, [*self.splits, TRAIN], filled, sum(shard.documents for shard in shards))
+        elif emptied := sorted(had - filled):
             raise DataError(
                 f"{job.name}: the split {emptied[0]!r} would be empty, as all its documents were dropped. "
                 "Loosen the settings, or take only `train` with `open`."
             )
-        if self.splits:
-            check_filled(job.name, [*self.splits, TRAIN], filled, sum(shard.documents for shard in shards))
 
 
 def _common_dtype(dtypes: set[str]) -> str:
@@ -162,35 +185,6 @@ def _find_losers(job: Job, runs: Sequence[Path], documents: int) -> list[Path]:
     tasks = [duplicates.FindLosers(runs, n, buckets, job.scratch / f"losers{n}") for n in range(buckets)]
     counts = job.run_all("deduplicating", tasks, "parts")
     return [task.result for task, count in zip(tasks, counts, strict=True) if count]
-
-
-def _cut_off(
-    job: Job,
-    members: Sequence[Member],
-    verdict: Verdict,
-    key: str,
-    floor: int,
-    by_tokens: bool,
-    wanted: Callable[[int], int],
-) -> int:
-    """The key below which, from `floor` up, the kept documents come to as much as is wanted and no more.
-
-    Each round narrows the search to one bin of a histogram, so nothing ever holds all the keys.
-    """
-    start, left = 0, None
-    for shift in refinements():
-        totals = sum(job.work.map(Histogram(member, verdict, key, floor, start, shift) for member in members))
-        assert isinstance(totals, np.ndarray)
-        weights = np.cumsum(totals[int(by_tokens)])
-        if left is None:
-            left = wanted(int(weights[-1]))
-            if left >= weights[-1]:
-                return 2**64
-        full = int(np.searchsorted(weights, left, "right"))
-        start, left = start + (full << shift), left - (int(weights[full - 1]) if full else 0)
-        if totals[0, full] == 1:
-            break
-    return max(start, floor)
 
 
 def _report_takedown(job: Job, excluded: frozenset[str], matched: set[str]) -> list[FileRecord]:

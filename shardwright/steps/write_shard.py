@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import Field, field_validator
 
 from shardwright.errors import DataError, RunError, SettingError
+from shardwright.formats.megatron_writer import INT32_MAX
 from shardwright.reading.manifests import shards_of_manifest
 from shardwright.reading.refs import TRAIN
 from shardwright.schemas.fields import Name, PositiveCount, Seed, Share
@@ -24,6 +25,7 @@ from shardwright.steps.sharding.parts import PartSettings
 from shardwright.steps.sharding.runs import Shuffle, StoredRun
 from shardwright.steps.sharding.splits import Splitter, check_filled, check_splits, refuse_resplitting
 from shardwright.steps.sharding.stream_feed import StreamFeed
+from shardwright.steps.stored import Stored
 from shardwright.steps.stream import Stream
 
 
@@ -66,6 +68,9 @@ class WriteShard(WritingStep):
     def recorded_settings(self) -> dict[str, Any]:
         names = self.input_names()
         return super().recorded_settings() | ({"input": names} if len(names) > 1 else {})
+
+    def holds_out(self) -> bool:
+        return bool(self.splits)
 
     def check(self, streams: Sequence[Stream]) -> None:
         try:
@@ -119,6 +124,7 @@ class WriteShard(WritingStep):
             dropped=dict(sorted(totals.dropped.items())),
             noted=dict(sorted(totals.noted.items())),
             tokenizer=tokenizer,
+            max_tokens=_longest(job.inputs),
             windows=any(dataset.windows for dataset in job.datasets),
             files=files,
         )
@@ -129,12 +135,7 @@ class WriteShard(WritingStep):
         kinds += [kind for shard in stored for kind in shard.span_kinds]
         if problem := self._spans_problem(kinds):
             raise DataError(f"{job.name}: {problem}")
-        for shard in stored:
-            if shard.sections:
-                raise DataError(
-                    f"{shard.shard.name} has {', '.join(shard.sections)}, which write-shard can't carry. "
-                    "To leave them out, put a `convert` step with drop_sections: true before it."
-                )
+        _check_stored(job, stored)
         if self.splits:
             refuse_resplitting(job.name, (shard.shard.split for shard in stored))
         format = self.format
@@ -165,6 +166,29 @@ class WriteShard(WritingStep):
         journal = Journal(job.scratch / "shuffle.journal")
         journal.keep_for([shard.model_dump() for shard in shards])
         return join([StoredFeed(job.name, runs, job.work)], target, job.work, journal)
+
+
+def _check_stored(job: Job, stored: Sequence[Measured]) -> None:
+    cut_first = "Put a `resegment` step with by: token or by: window before this one to cut it into documents."
+    for shard in stored:
+        if shard.sections:
+            raise DataError(
+                f"{shard.shard.name} has {', '.join(shard.sections)}, which write-shard can't carry. "
+                "To leave them out, put a `convert` step with drop_sections: true before it."
+            )
+        if shard.format == "raw" and shard.tokens > INT32_MAX:
+            raise DataError(
+                f"{shard.shard.name} has no index, and its {shard.tokens:,} tokens are too many for one sequence. "
+                + cut_first
+            )
+    if raw := [shard.shard.name for shard in stored if shard.format == "raw"]:
+        job.reporter.warn(f"A file with no index, such as {raw[0]}, becomes one document. {cut_first}")
+
+
+def _longest(inputs: Sequence[Stream | Stored]) -> int | None:
+    """The bound on a sequence's length, if every input has one."""
+    known = [given.manifest.max_tokens or 0 if isinstance(given, Stored) and given.manifest else 0 for given in inputs]
+    return max(known) if all(known) else None
 
 
 def _runs(extents: Iterable[Extent]) -> dict[str, StoredRun]:

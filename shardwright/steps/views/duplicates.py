@@ -33,9 +33,13 @@ def digest_documents(tokens: Ragged, dtype: str) -> bytes:
 
 def _split_off_losers(entries: Array) -> tuple[Array, Array]:
     """The best entry of each digest, sorted, and the numbers of the other documents."""
-    entries = entries[np.lexsort((entries["rank"], entries["low"], entries["high"]))]
+    entries = entries.take(np.argsort(entries["high"]))
+    # Sorting by three keys is many times slower, and only ties need it.
+    same = entries["high"][1:] == entries["high"][:-1]
+    tied = np.flatnonzero(np.append(same, False) | np.append(False, same))
+    entries[tied] = entries[tied[np.lexsort([entries[key][tied] for key in ("rank", "low", "high")])]]
     loses = np.zeros(len(entries), bool)
-    loses[1:] = (entries["high"][1:] == entries["high"][:-1]) & (entries["low"][1:] == entries["low"][:-1])
+    loses[1:] = same & (entries["low"][1:] == entries["low"][:-1])
     return entries[~loses], (entries["rank"][loses] & np.uint64(_TRAIN - 1)).astype(np.int64)
 
 
