@@ -12,6 +12,7 @@ from shardwright.formats.shard import Shard
 from shardwright.formats.sliced import SlicedShard
 
 TRAINERS = MEGATRON, FAST_LLM, RETURNN = "Megatron", "Fast-LLM", "RETURNN"
+SEQUENCES_AS_DOCUMENTS = "Fast-LLM takes each sequence for a document"
 
 _CONVERT = "Rewrite it with `shardwright convert`."
 _TO_MEGATRON = "For those trainers, rewrite it with `shardwright convert --format megatron`."
@@ -68,8 +69,8 @@ def _of_pair(shard: PairShard) -> Iterator[Obstacle]:
         cause = "Megatron, Fast-LLM and RETURNN see no spans through a Megatron index"
         yield Obstacle(TRAINERS, cause, _CONVERT, refused=False, expected=True)
     if shard.num_sequences != shard.num_documents:
-        cause = "Fast-LLM takes each sequence for a document"
-        yield Obstacle((FAST_LLM,), cause, "Choose with `shardwright convert --unit`.", refused=False, expected=True)
+        remedy = "Choose with `shardwright convert --unit`."
+        yield Obstacle((FAST_LLM,), SEQUENCES_AS_DOCUMENTS, remedy, refused=False, expected=True)
 
 
 def _of_prefix(shard: PairShard) -> Iterator[Obstacle]:
