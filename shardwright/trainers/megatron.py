@@ -1,0 +1,124 @@
+"""Megatron-LM's config for a mixture: `megatron.json` holds the blends, and `megatron.args` the flags."""
+
+import json
+import os
+import re
+import shlex
+from collections.abc import Iterator
+
+from shardwright.reading.megatron_blend import DEFAULT_SURPLUS, MEGATRON, Entry, Sizing, megatron_blend
+from shardwright.reading.mixture import Mixture
+from shardwright.reading.refs import TRAIN
+from shardwright.trainers.configs import Config, Places
+
+_BLENDS, _ARGUMENTS = "megatron.json", "megatron.args"
+_MAX_MEMBERS = 32_766
+_VALIDATION_NAMES = ("validation", "valid", "val", "dev")
+_REWRITE = "Put a `write-shard` step before the mixture"
+
+
+def config(mixture: Mixture, places: Places) -> Config:
+    splits = _splits(mixture)
+    blends = {key: megatron_blend(mixture, split) if split else [] for key, split in splits.items()}
+    if refusal := next(_refusals(mixture, blends), None):
+        return Config(MEGATRON, refusal=refusal)
+    listed = {key: _listed(entries, places) for key, entries in blends.items()}
+    flags = _flags(mixture, blends, places)
+    files = {
+        _BLENDS: f"{json.dumps(listed, indent=2)}\n".encode(),
+        _ARGUMENTS: os.fsencode("".join(f"{flag} {_word(str(value))}\n" for flag, value in flags.items())),
+    }
+    return Config(MEGATRON, files, notes=list(_notes(mixture, splits)), warnings=list(_left_out(mixture, splits)))
+
+
+def _splits(mixture: Mixture) -> dict[str, str | None]:
+    """The split behind each of Megatron's three names. `test` is never used for validation."""
+    held_out = [split for split in mixture.samples if split not in (TRAIN, "test") and megatron_blend(mixture, split)]
+    valid = next((name for name in (*_VALIDATION_NAMES, *held_out) if name in held_out), None)
+    return {"train": TRAIN, "valid": valid, "test": "test" if megatron_blend(mixture, "test") else None}
+
+
+def _refusals(mixture: Mixture, blends: dict[str, list[Entry]]) -> Iterator[str]:
+    for source in mixture.sources:
+        if any(member.span_kinds for member in source.members):
+            yield f"{source.name!r} has spans, which it would ignore. To do without, {_REWRITE.lower()}, with drop_spans."
+    for entry in (entry for entries in blends.values() for entry in entries):
+        member = entry.member
+        if obstacle := member.obstacles.get(MEGATRON):
+            yield f"shard {member.name!r} of {entry.source!r}: {obstacle}"
+        if member.slice and member.sequences != member.slice[2]:
+            yield f"shard {member.name!r} of {entry.source!r} is a slice, and it would read the whole file. {_REWRITE}."
+    if TRAIN not in mixture.samples:
+        yield f"the mixture has no {TRAIN!r} split. Add an input that has one."
+    if mixture.sequence_length < 2:
+        yield "it needs samples of at least 2 tokens. Raise sequence_length."
+    blended = {entry.source for entry in blends["train"]}
+    for source in mixture.sources_of(TRAIN):
+        if source.name not in blended:
+            yield (
+                f"no shard of {source.name!r} fills one of its samples, which take {mixture.sequence_length + 1:,} "
+                f"tokens. {_REWRITE}, with a larger documents_per_shard, or lower sequence_length."
+            )
+    if (most := max(map(len, blends.values()))) > _MAX_MEMBERS:
+        yield f"it blends at most {_MAX_MEMBERS:,} shards, not {most:,}. {_REWRITE}, with a larger documents_per_shard."
+
+
+def _listed(entries: list[Entry], places: Places) -> list[str] | None:
+    """A list, since Megatron splits a string at spaces. It also strips each prefix, which leaves a link's unharmed."""
+    words = []
+    for entry in entries:
+        prefix = places.prefix(entry.member)
+        words += [repr(entry.weight), prefix if prefix == prefix.strip() else places.linked_prefix(entry.member)]
+    return words or None
+
+
+def _flags(mixture: Mixture, blends: dict[str, list[Entry]], places: Places) -> dict[str, object]:
+    surplus = Sizing.of(mixture, blends["train"]).surplus
+    flags = {
+        "--per-split-data-args-path": f"{places.folder}/{_BLENDS}",
+        # Megatron's own cache key holds paths and settings, but nothing about the contents.
+        "--data-cache-path": f"{places.folder}/megatron-cache/{mixture.fingerprint[-32:]}",
+        "--seq-length": mixture.sequence_length,
+        "--seed": mixture.seed,
+        "--train-samples": mixture.samples[TRAIN],
+        "--mid-level-dataset-surplus": None if surplus == DEFAULT_SURPLUS else surplus,
+        "--eval-iters": None if blends["valid"] else 0,  # or the trainer would validate on a loader that is None
+        "--tokenizer-type": "NullTokenizer" if mixture.vocab_size else None,
+        "--vocab-size": mixture.vocab_size,
+        "--null-tokenizer-eod-id": mixture.end_marker,
+    }
+    return {flag: value for flag, value in flags.items() if value is not None}
+
+
+def _word(text: str) -> str:
+    """Unlike `shlex.quote`, it leaves letters beyond ASCII bare, since `$(cat ...)` would keep the quotes."""
+    return text if re.fullmatch(r"[\w@%+=:,./~-]+", text) else shlex.quote(text)
+
+
+def _notes(mixture: Mixture, splits: dict[str, str | None]) -> Iterator[str]:
+    ignored = [f"`packing: {mixture.packing}`"] if mixture.packing != "concatenate" else []
+    ignored += ["`order: sequential`"] if mixture.order == "sequential" else []
+    if ignored:
+        yield (
+            f"Megatron shuffles and concatenates by itself, and will not follow {' or '.join(ignored)}. "
+            "A `write-shard` step after the mixture stores these samples, for a loader that reads them as they are."
+        )
+    if splits["valid"] not in (None, *_VALIDATION_NAMES):
+        yield f"Megatron validates on the split {splits['valid']!r}."
+    if splits["test"] and not splits["valid"]:
+        yield f"With no validation split, {_ARGUMENTS} sets --eval-iters 0, so Megatron will not run 'test' either."
+    if not mixture.vocab_size:
+        yield f"The vocabulary is not known, so {_ARGUMENTS} has no tokenizer flags. Give `open` a `tokenizer`."
+
+
+def _left_out(mixture: Mixture, splits: dict[str, str | None]) -> Iterator[str]:
+    for split in mixture.samples:
+        blended = {entry.member for entry in megatron_blend(mixture, split)}
+        members = [member for source in mixture.sources for member in source.members_of(split)]
+        if blended and split not in splits.values():
+            yield f"{_BLENDS} leaves out the split {split!r}: Megatron has only train, valid and test."
+        elif short := [member for member in members if member.tokens and member not in blended]:
+            yield (
+                f"{_BLENDS} leaves out {sum(member.tokens for member in short):,} {split} tokens, in shards that do not "
+                f"fill one sample: {len(short):,} in all, the first being {short[0].name!r}."
+            )
