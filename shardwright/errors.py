@@ -31,6 +31,10 @@ class RunError(Error):
     """A run failed for a reason outside its data, such as a full disk or a dead worker."""
 
 
+class NoLinksError(RunError):
+    """The output's file system can't hold the symbolic links that a view is made of."""
+
+
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """A sentence to append to an error, or nothing if no choice is close."""
     from difflib import get_close_matches

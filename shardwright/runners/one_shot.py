@@ -6,7 +6,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from shardwright.errors import ConfigError, DataError
+from shardwright.errors import ConfigError, DataError, NoLinksError
 from shardwright.runners.definition import Definition, Node, Place
 from shardwright.runners.dispatch import Dispatcher
 from shardwright.runners.local import LocalRunner
@@ -35,15 +35,16 @@ def run_one_step(opening: Open, step: WritingStep, output: Path, workers: int | 
     workspace = Workspace(output.expanduser().absolute(), single=True)
     definition = Definition(Path.cwd(), workspace.output, RunnerSettings.model_validate({}), (opened, node))
     steps = plan(definition, workspace, None, ())
-    new = not workspace.output.exists()
+    new = [folder for folder in (workspace.state, *workspace.state.parents) if not folder.exists()]
     try:
         return RunLoop(workspace, LocalRunner(workers or usable_cores()), reporter, dry=False).run(steps)[0]
-    except DataError:
-        # A refusal that came before any writing leaves no folder behind.
-        if new and not any(workspace.site(node.name).staging.glob("*")):
+    except (ConfigError, DataError, NoLinksError):
+        # The same command would fail again, so there is nothing to resume.
+        if new:
             shutil.rmtree(workspace.state, ignore_errors=True)
-            with suppress(OSError):
-                workspace.output.rmdir()
+        with suppress(OSError):
+            for folder in new[1:]:
+                folder.rmdir()
         raise
 
 

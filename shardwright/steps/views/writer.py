@@ -8,12 +8,13 @@ from pathlib import Path
 import numpy as np
 
 from shardwright.batches.ragged import Array
-from shardwright.errors import DataError, RunError
+from shardwright.errors import DataError, NoLinksError
 from shardwright.formats.checksums import sample_digest
 from shardwright.formats.columns import Column, sync_file
 from shardwright.formats.locations import is_url
 from shardwright.formats.megatron_writer import IndexWriter
 from shardwright.formats.shard import Shard
+from shardwright.formats.sliced import SlicedShard
 from shardwright.formats.spans import clip, covered
 from shardwright.formats.tables import chunks
 from shardwright.formats.trace import trace_name
@@ -44,7 +45,7 @@ class ViewFolder:
         except OSError as error:
             if error.errno not in _NO_LINKS:
                 raise
-            raise RunError(
+            raise NoLinksError(
                 f"{self.folder} can't hold symbolic links ({error.strerror}), and this step writes links in place of "
                 f"tokens. Choose an output on a file system that has them. {_WAY_OUT}"
             ) from error
@@ -91,7 +92,8 @@ class ViewWriter:
         self.dtype = _index_dtype(shard)
         self._index = IndexWriter(place.staging / f"{name}.idx", self.dtype)
         self._renumber = renumber and ref.trace is None
-        self._inherited = read_numbers(ref.numbers, shard.num_documents) if ref.numbers else None
+        whole = shard.whole if isinstance(shard, SlicedShard) else shard
+        self._inherited = read_numbers(ref.numbers, whole.num_documents) if ref.numbers else None
         self._numbers: Column | None = None  # until a document's number differs from the one beneath
         self._end = 0
         self._contiguous = True
@@ -111,7 +113,8 @@ class ViewWriter:
         self._index.add_documents(counts)
         if self._renumber or not len(numbers):
             return
-        numbers = self._inherited.take(numbers) if self._inherited else numbers + self._shard.first_document
+        numbers = numbers + self._shard.first_document
+        numbers = self._inherited.take(numbers) if self._inherited else numbers
         if self._numbers is None and not np.array_equal(numbers, np.arange(done, done + len(numbers))):
             small = self._shard.first_document + self._shard.num_documents < 2**32
             dtype = self._inherited.dtype.str if self._inherited else "<u4" if small else "<u8"
