@@ -85,25 +85,42 @@ def file_faults(folder: str, files: Iterable[dict[str, Any]]) -> Iterator[Fault]
         try:
             size = open_storage(location).size
         except FaultError as error:
-            yield Fault(location, "", f"{MANIFEST} lists it, but it is missing ({error.fault.cause})", _REBUILD)
+            if "sample" in file and os.path.islink(location) and not os.path.exists(location):
+                yield _stale(location, "was moved or deleted")
+            else:
+                yield Fault(location, "", f"{MANIFEST} lists it, but it is missing ({error.fault.cause})", _REBUILD)
             continue
-        if "sample" in file and not _same_target(location, file):
-            cause = f"this is a view of {os.path.realpath(location)}, which was rebuilt or changed since it was made"
-            yield Fault(location, "", cause, "Run the pipeline or command that made the view again.")
+        if "sample" in file and (change := _change_beneath(location, file)):
+            yield _stale(location, change)
         elif size != file["size"]:
             yield Fault(location, "", f"it has {size:,} bytes, but {MANIFEST} says {file['size']:,}", _REBUILD)
 
 
-def _same_target(location: str, link: dict[str, Any]) -> bool:
+def _stale(location: str, change: str) -> Fault:
+    cause = f"this is a view of {os.path.realpath(location)}, which {change} since the view was made"
+    return Fault(location, "", cause, "Run the pipeline or command that made the view again.")
+
+
+def _change_beneath(location: str, link: dict[str, Any]) -> str | None:
     from shardwright.formats.checksums import sample_digest
 
-    recorded = recorded_checksum(os.path.realpath(location)) if os.path.islink(location) else None
-    return sample_digest(location) == link["sample"] and (not recorded or link.get("blake3") in (None, recorded))
+    target = os.path.realpath(location) if os.path.islink(location) else None
+    # During a commit the new data lies beside the old manifest, whose checksum would vouch for it.
+    if target and os.path.exists(f"{_dataset_of(target)}/{UNFINISHED}"):
+        return f"was marked {UNFINISHED} by a rebuild"
+    recorded = target and recorded_checksum(target)
+    if sample_digest(location) != link["sample"] or (recorded and link.get("blake3") not in (None, recorded)):
+        return "was rebuilt or changed"
+    return None
+
+
+def _dataset_of(file: str) -> str:
+    return os.path.dirname(file).removesuffix("/trace")
 
 
 def recorded_checksum(file: str) -> str | None:
     """What the manifest of a local file's own dataset says of it, if there is one."""
-    folder = os.path.dirname(file).removesuffix("/trace")
+    folder = _dataset_of(file)
     try:
         status = os.stat(f"{folder}/{MANIFEST}")
         checksums = _checksums(folder, (status.st_ino, status.st_size, status.st_ctime_ns))
