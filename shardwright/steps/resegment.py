@@ -57,8 +57,11 @@ class Resegment(ViewStep):
         if self.by == "token" and shards and all(shard.documents == 1 for shard in shards):
             job.reporter.warn(f"Every shard became one document. Is {token} really the ID of the end marker?")
         tokenizer = dataset.tokenizer
-        if tokenizer and (self.by == "window" or (self.by == "token" and token != tokenizer.eos)):
+        joins = self.by == "window" or (self.by == "token" and not (tokenizer and token == tokenizer.eos))
+        if tokenizer and joins:
             tokenizer = tokenizer.model_copy(update={"bos": [], "eos": None})  # documents no longer have them
+        # Without a trace, `by: token` numbers its documents afresh, so each id names just what it holds.
+        fresh_ids = self.by == "token" and not any(ref.trace for ref in dataset.shards)
         return describe_view(
             job,
             shards,
@@ -66,7 +69,7 @@ class Resegment(ViewStep):
             rows_read=sum(shard.documents for shard in shards),
             tokenizer=tokenizer,
             max_tokens=self.max_tokens,
-            windows=self.by == "window" or (dataset.windows and self.by != "token"),
+            windows=(joins or dataset.windows) and not fresh_ids,
         )
 
     def _token(self, tokenizer: TokenizerRecord | None) -> int:

@@ -7,9 +7,10 @@ import numpy as np
 
 from shardwright.batches.ragged import Array, groups, offsets_of
 from shardwright.formats.shard import Shard
-from shardwright.formats.tables import CHUNK, chunks
+from shardwright.formats.tables import chunks
 
 BLOCK = 1 << 19  # tokens read at a time
+PIECES = 1 << 17  # made at a time; a chunk of entries usually gives fewer
 
 
 @dataclass(frozen=True)
@@ -25,13 +26,22 @@ def even_pieces(starts: Array, lengths: Array, width: int, size: int, overlap: i
         yield Pieces(np.arange(len(starts)), starts, lengths)
         return
     stride = size - overlap
-    counts = np.maximum((lengths - overlap + stride - 1) // stride, 1)
-    offsets = offsets_of(counts)
-    for first, last in groups(counts, CHUNK):
-        for low, high in chunks(int(offsets[first]), int(offsets[last])):  # more than once only for one huge run
-            run = np.repeat(np.arange(first, last), counts[first:last] if last - first > 1 else high - low)
-            skipped = (np.arange(low, high) - offsets[run]) * stride
-            yield Pieces(run, starts[run] + skipped * width, np.minimum(lengths[run] - skipped, size))
+    counts = lengths + (stride - overlap - 1)
+    counts //= stride
+    offsets = offsets_of(np.maximum(counts, 1, out=counts))
+    for low, high in chunks(0, int(offsets[-1]), PIECES):
+        first, last = np.searchsorted(offsets, [low, high - 1], "right").tolist()
+        run = np.zeros(high - low, np.int64)
+        run[offsets[first:last] - low], run[0] = 1, first - 1
+        np.cumsum(run, out=run)
+        skipped = np.arange(low, high)
+        skipped -= offsets.take(run)
+        skipped *= stride
+        left = lengths.take(run)
+        left -= skipped
+        skipped *= width
+        skipped += starts.take(run)
+        yield Pieces(run, skipped, np.minimum(left, size, out=left))
 
 
 def _is_any_of(tokens: Array, ids: Sequence[int]) -> Array:
