@@ -4,6 +4,8 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 
 from shardwright.cli.text import counted, escaped, short_path, show
+from shardwright.reading.mixture import Blend
+from shardwright.reading.refs import TRAIN
 from shardwright.schemas.manifest import Manifest, ShardRecord
 from shardwright.steps.reporter import StepResult
 
@@ -22,6 +24,8 @@ def _summary(result: StepResult) -> Iterator[str]:
     yield f"{escaped(result.name)}: {result.status.replace('-', ' ')} in {short_path(result.path)}"
     if result.status == "would-build":
         yield f"  {escaped(result.reason)}"
+    elif result.manifest and result.manifest.mixture:
+        yield from (f"  {line}" for line in _mixture(result.manifest.mixture, result.manifest.located))
     elif result.manifest:
         yield from (f"  {line}" for line in _contents(result.manifest))
 
@@ -39,6 +43,34 @@ def _contents(manifest: Manifest) -> Iterator[str]:
         yield f"dropped {dropped:,} of {counted(manifest.rows_read, 'rows')}: {_by_reason(manifest.dropped)}"
     if manifest.noted:
         yield f"kept, but noted: {_by_reason(manifest.noted)}"
+
+
+def _mixture(blend: Blend, configs: Sequence[str]) -> Iterator[str]:
+    length = blend.sequence_length
+    yield "preference pairs, unpadded" if blend.preference else f"{length:,} tokens a sample, packing: {blend.packing}"
+    for split, samples in blend.samples.items():
+        portions = [source.portions[split] for source in blend.sources if split in source.portions]
+        facts, room = [counted(samples, "samples")], length * sum(portion.samples for portion in portions)
+        if room and not blend.preference:
+            facts.append(f"{sum(portion.tokens for portion in portions) / room:.2%} full")
+        if remainder := sum(portion.remainder for portion in portions):
+            facts.append(f"{counted(remainder, 'tokens')} left over")
+        yield f"{escaped(split)}: {', '.join(facts)}"
+    yield from _sources(blend)
+    if configs:
+        yield f"configs: {', '.join(map(escaped, configs))}"
+    for trainer, refusal in blend.refusals.items():
+        yield f"no config for {escaped(trainer)}: {escaped(refusal)}"
+
+
+def _sources(blend: Blend) -> Iterator[str]:
+    rows, epochs = [("source", "tokens", "share", "epochs")], blend.epochs()
+    for source in blend.sources_of(TRAIN):
+        tokens = source.portions[TRAIN].tokens + source.portions[TRAIN].remainder
+        rows.append((escaped(source.name), f"{tokens:,}", f"{source.share:.2%}", f"{epochs[source.name]:,.2f}"))
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    for name, *figures in rows if epochs else ():
+        yield "  ".join([name.ljust(first), *map(str.rjust, figures, widths)])
 
 
 def _size(documents: int, tokens: int, shards: int) -> str:

@@ -1,7 +1,7 @@
-"""A mixture as its manifest describes it. The fields are explained in `schemas/mixture.py`."""
+"""A mixture as its manifest describes it. The manifest's pydantic model holds these same classes."""
 
 import os
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any, Self
 
 from shardwright.errors import DataError, did_you_mean
@@ -14,13 +14,15 @@ from shardwright.reading.schedule import Schedule
 
 
 def _known(cls: Any, described: dict[str, Any]) -> dict[str, Any]:
-    return {field.name: described[field.name] for field in fields(cls) if field.name in described}
+    return {each.name: described[each.name] for each in fields(cls) if each.name in described}
 
 
 @dataclass(frozen=True, eq=False)
 class Member:
-    stem: str
-    name: str
+    """One shard of one input."""
+
+    stem: str  # unique in the mixture and free of dots: names its links and its table
+    name: str  # in tags
     split: str
     documents: int
     sequences: int
@@ -28,29 +30,31 @@ class Member:
     format: str
     dtype: str
     span_kinds: list[str]
-    files: dict[str, str]
-    prefix: str | None
-    slice: list[int] | None
+    files: dict[str, str]  # the link for each file of its `ShardRef`, by field
+    prefix: str | None  # of its own .bin and .idx, from `output`, if they are a pair in there
+    slice: list[int] | None  # for part of a file: the first and the stop sequence, and how many there are
     slice_documents: list[int] | None
     origin: str | None
-    obstacles: dict[str, str]
-    first_sample: int
+    obstacles: dict[str, str]  # by trainer: why it can't take this shard, and what to do
+    first_sample: int  # among its input's samples of its split; one that spans two shards counts in both
     samples: int
 
 
 @dataclass(frozen=True)
 class Portion:
+    """What one input gives to one split, in one epoch."""
+
     samples: int
-    tokens: int
-    remainder: int
+    tokens: int  # in those samples, without padding
+    remainder: int  # tokens that fill no sample
 
 
 @dataclass(frozen=True, eq=False)
 class Source:
     name: str
-    share: float
-    weight: int
-    portions: dict[str, Portion]
+    share: float  # of the training tokens
+    weight: int  # of the training samples, against the other inputs' weights
+    portions: dict[str, Portion]  # by split
     members: list[Member]
 
     def members_of(self, split: str) -> list[Member]:
@@ -58,22 +62,43 @@ class Source:
 
 
 @dataclass(frozen=True, eq=False)
-class Mixture:
-    folder: str
-    fingerprint: str
-    vocab_size: int | None
-    end_marker: int | None
-    listed: dict[str, dict[str, Any]]  # the record of each file and link, by path
+class Blend:
+    """The `mixture` part of a manifest."""
+
     sequence_length: int
-    packing: str
+    packing: str  # never `auto`
     order: str
     seed: int
     pad: int | None
     preference: bool
     partition_epoch: int
-    samples: dict[str, int]
+    samples: dict[str, int]  # by split
     sources: list[Source]
-    refusals: dict[str, str]
+    refusals: dict[str, str] = field(default_factory=dict, kw_only=True)  # by trainer: why it got no config
+
+    def sources_of(self, split: str) -> list[Source]:
+        """Those that give it samples."""
+        return [source for source in self.sources if split in source.portions and source.portions[split].samples]
+
+    def draws(self) -> dict[str, int]:
+        """How many training samples each input gives."""
+        sources = self.sources_of(TRAIN)
+        counts = Schedule([source.weight for source in sources]).counts(self.samples[TRAIN]) if sources else []
+        return {source.name: count for source, count in zip(sources, counts, strict=True)}
+
+    def epochs(self) -> dict[str, float]:
+        """How often training goes through each input."""
+        draws = self.draws()
+        return {source.name: draws[source.name] / source.portions[TRAIN].samples for source in self.sources_of(TRAIN)}
+
+
+@dataclass(frozen=True, eq=False)
+class Mixture(Blend):
+    folder: str
+    fingerprint: str
+    vocab_size: int | None
+    end_marker: int | None
+    listed: dict[str, dict[str, Any]]  # the record of each file and link, by path
 
     @classmethod
     def open(cls, path: str | os.PathLike[str]) -> Self:
@@ -102,31 +127,26 @@ class Mixture:
             )
             for source in described["sources"]
         ]
-        listed = {file["path"]: file for file in own_files(manifest)}
-        known = folder, manifest["fingerprint"], tokenizer.get("vocab_size"), tokenizer.get("end_marker"), listed
-        return cls(*known, **_known(cls, described | {"sources": sources}))
+        return cls(
+            **_known(Blend, described | {"sources": sources}),
+            folder=folder,
+            fingerprint=manifest["fingerprint"],
+            vocab_size=tokenizer.get("vocab_size"),
+            end_marker=tokenizer.get("end_marker"),
+            listed={file["path"]: file for file in own_files(manifest)},
+        )
 
     def require_split(self, split: str) -> None:
         if split not in self.samples:
             listed = ", ".join(map(repr, self.samples))
             raise DataError(f"{self.folder} has no split {split!r}, only {listed}.{did_you_mean(split, self.samples)}")
 
-    def sources_of(self, split: str) -> list[Source]:
-        """Those that give it samples."""
-        return [source for source in self.sources if split in source.portions and source.portions[split].samples]
-
-    def draws(self) -> dict[str, int]:
-        """How many training samples each input gives."""
-        sources = self.sources_of(TRAIN)
-        counts = Schedule([source.weight for source in sources]).counts(self.samples[TRAIN]) if sources else []
-        return {source.name: count for source, count in zip(sources, counts, strict=True)}
-
     def ref(self, member: Member) -> ShardRef:
         """Refuses a member whose files have changed since the mixture was made."""
         names = [*member.files.values(), table_name(member.stem)]
         for fault in file_faults(self.folder, [self.listed[name] for name in names]):
             raise FaultError(fault)
-        files = {field: f"{self.folder}/{name}" for field, name in member.files.items()}
+        files = {role: f"{self.folder}/{name}" for role, name in member.files.items()}
         return ShardRef(
             member.name,
             member.split,

@@ -68,6 +68,6 @@ class OpenMembers:
     def get(self, source: str, member: Member) -> OpenMember:
         if member not in self._open:
             if len(self._open) >= MAX_MAPPINGS // 3:  # each keeps up to three files mapped
-                self._open.clear()
+                self._open.popitem()  # in a shuffled order, any one is as likely to be needed next
             self._open[member] = OpenMember(self._mixture, source, member)
         return self._open[member]

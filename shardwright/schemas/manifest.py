@@ -6,8 +6,8 @@ Nothing here may depend on the clock, the host, the folder, the engine or how th
 from collections.abc import Sequence
 from typing import Any, Literal, Self
 
+from shardwright.reading.mixture import Blend
 from shardwright.schemas.fields import Record
-from shardwright.schemas.mixture import MixtureRecord
 
 
 class TokenizerRecord(Record):
@@ -76,7 +76,7 @@ class Manifest(Record):
     max_tokens: int | None = None  # no sequence is longer
     windows: bool = False  # a document may hold tokens of several source rows, and has the id of the first
     located: list[str] = []  # files that hold absolute paths, so they have no checksum and each run renews them
-    mixture: MixtureRecord | None = None
+    mixture: Blend | None = None
 
     @classmethod
     def of_shards(cls, shards: Sequence[ShardRecord], **rest: Any) -> Self:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -9,11 +10,10 @@ from pydantic import Field
 
 from shardwright.errors import DataError, SettingError
 from shardwright.formats.locations import is_url
-from shardwright.reading.mixture import Mixture
+from shardwright.reading.mixture import Blend, Mixture, Source
 from shardwright.reading.refs import TRAIN
 from shardwright.schemas.fields import Length, PositiveCount, PositiveLength, Weight
 from shardwright.schemas.manifest import Manifest, TokenizerRecord
-from shardwright.schemas.mixture import MixtureRecord, SourceRecord
 from shardwright.steps.base import Kind
 from shardwright.steps.job import Job, WritingStep
 from shardwright.steps.measure import Measured, common_tokenizer, measure
@@ -78,7 +78,7 @@ class ReadDataset(WritingStep):
             for name in measured
             for own in [[member for owner, member in zip(owners, members, strict=True) if owner == name]]
         ]
-        record = MixtureRecord(
+        record = Blend(
             sequence_length=self.sequence_length,
             packing=packing,
             order=self.order,
@@ -148,7 +148,7 @@ class ReadDataset(WritingStep):
             before[name, ref.split] += shard.tokens
         return tasks
 
-    def _samples(self, sources: Sequence[SourceRecord]) -> dict[str, int]:
+    def _samples(self, sources: Sequence[Source]) -> dict[str, int]:
         counts = Counter[str]()
         for source in sources:
             counts.update({split: portion.samples for split, portion in source.portions.items()})
@@ -156,22 +156,18 @@ class ReadDataset(WritingStep):
             counts[TRAIN] = self.token_budget // self.sequence_length
         return {split: counts[split] for split in sorted(counts, key=lambda split: (split != TRAIN, split))}
 
-    def _with_configs(self, job: Job, manifest: Manifest, record: MixtureRecord) -> Manifest:
-        mixture = Mixture.of(str(job.folder), manifest.model_dump(mode="json"))
-        blend.report(mixture, job.reporter)
+    def _with_configs(self, job: Job, manifest: Manifest, record: Blend) -> Manifest:
+        for warning in blend.warnings(record):
+            job.reporter.warn(warning)
         made = self._configs(manifest, job.folder, job.output)
         for config in made:
             for note in config.notes:
                 job.reporter.note(note)
             for warning in config.warnings:
                 job.reporter.warn(warning)
-            if config.refusal:
-                job.reporter.note(f"No config for {config.trainer}: {config.refusal}")
         refusals = {config.trainer: config.refusal for config in made if config.refusal}
         located = [name for config in made for name in config.files]
-        return manifest.model_copy(
-            update={"located": located, "mixture": record.model_copy(update={"refusals": refusals})}
-        )
+        return manifest.model_copy(update={"located": located, "mixture": replace(record, refusals=refusals)})
 
     def _configs(self, manifest: Manifest, folder: Path, output: Path) -> list[Config]:
         root = str(output) if self.root is None else str(self.root)
@@ -182,7 +178,7 @@ class ReadDataset(WritingStep):
         return {name: data for config in self._configs(manifest, folder, output) for name, data in config.files.items()}
 
 
-def _remainder(sources: Sequence[SourceRecord]) -> int:
+def _remainder(sources: Sequence[Source]) -> int:
     return sum(portion.remainder for source in sources for portion in source.portions.values())
 
 

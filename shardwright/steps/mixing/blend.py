@@ -2,13 +2,12 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from fractions import Fraction
 
 from shardwright.errors import DataError
-from shardwright.reading.mixture import Mixture
+from shardwright.reading.mixture import Blend, Member, Portion, Source
 from shardwright.reading.refs import TRAIN
-from shardwright.schemas.mixture import MemberRecord, PortionRecord, SourceRecord
-from shardwright.steps.reporter import Reporter
 
 _PRECISION = 10**15  # of the weights
 _MANY_EPOCHS = 4  # beyond about this many, repeated data is worth less and less
@@ -25,25 +24,25 @@ def stems(names: Sequence[str]) -> Iterator[str]:
         yield stem
 
 
-def source_of(name: str, members: Sequence[MemberRecord], length: int, concatenated: bool) -> SourceRecord:
+def source_of(name: str, members: Sequence[Member], length: int, concatenated: bool) -> Source:
     """Without its weight."""
-    portions: dict[str, PortionRecord] = {}
+    portions: dict[str, Portion] = {}
     placed = []
     for member in members:
-        before = portions.get(member.split) or PortionRecord(samples=0, tokens=0, remainder=0)
+        before = portions.get(member.split) or Portion(samples=0, tokens=0, remainder=0)
         tokens = before.tokens + before.remainder + member.tokens
         samples, remainder = divmod(tokens, length) if concatenated else (before.samples + member.samples, 0)
-        portions[member.split] = PortionRecord(samples=samples, tokens=tokens - remainder, remainder=remainder)
-        placed.append(member.model_copy(update={"first_sample": before.samples}))
+        portions[member.split] = Portion(samples=samples, tokens=tokens - remainder, remainder=remainder)
+        placed.append(replace(member, first_sample=before.samples))
     if TRAIN in portions and not portions[TRAIN].samples:
         raise DataError(
             f"{name!r} has {portions[TRAIN].remainder:,} training tokens, too few for one sample of {length:,}. "
             "Lower sequence_length, or leave that input out."
         )
-    return SourceRecord(name=name, share=0, weight=0, portions=portions, members=placed)
+    return Source(name=name, share=0, weight=0, portions=portions, members=placed)
 
 
-def weighted(sources: Sequence[SourceRecord], shares: Mapping[str, float] | None) -> list[SourceRecord]:
+def weighted(sources: Sequence[Source], shares: Mapping[str, float] | None) -> list[Source]:
     """Shares count real tokens, so an input with emptier samples gives more of them. Default: one epoch of each."""
     training = {source.name: source.portions[TRAIN] for source in sources if TRAIN in source.portions}
     wanted = {name: Fraction(shares[name] if shares else portion.tokens) for name, portion in training.items()}
@@ -52,29 +51,20 @@ def weighted(sources: Sequence[SourceRecord], shares: Mapping[str, float] | None
         rates = {name: wanted[name] * portion.samples / portion.tokens for name, portion in training.items()}
         weights = {name: max(1, round(rate / sum(rates.values()) * _PRECISION)) for name, rate in rates.items()}
     return [
-        source.model_copy(update={"share": float(wanted[name] / sum(wanted.values())), "weight": weights[name]})
+        replace(source, share=float(wanted[name] / sum(wanted.values())), weight=weights[name])
         if (name := source.name) in training
         else source
         for source in sources
     ]
 
 
-def report(mixture: Mixture, reporter: Reporter) -> None:
-    draws = mixture.draws()
-    for source in mixture.sources:
+def warnings(blend: Blend) -> Iterator[str]:
+    for source in blend.sources:
         for split, portion in source.portions.items():
             if not portion.samples:
-                reporter.warn(f"{source.name}: its {portion.remainder:,} {split} tokens do not fill one sample.")
-        if source.name not in draws:
-            continue
-        portion = source.portions[TRAIN]
-        epochs = draws[source.name] / portion.samples
-        tokens = portion.tokens + portion.remainder
-        reporter.note(f"{source.name}: {tokens:,} tokens, {source.share:.1%} of the blend, {epochs:,.2f} epochs")
+                yield f"{source.name}: its {portion.remainder:,} {split} tokens do not fill one sample."
+    for name, epochs in blend.epochs().items():
         if epochs > _MANY_EPOCHS:
-            reporter.warn(
-                f"{source.name} is repeated {epochs:,.1f} times. Lower its weight or the token_budget, "
-                "unless that is meant."
-            )
-        elif not draws[source.name]:
-            reporter.warn(f"{source.name} gives no sample at all. Raise its weight or the token_budget.")
+            yield f"{name} is repeated {epochs:,.1f} times. Lower its weight or the token_budget, unless that is meant."
+        elif not epochs:
+            yield f"{name} gives no sample at all. Raise its weight or the token_budget."

@@ -15,9 +15,9 @@ from shardwright.formats.shard import Shard
 from shardwright.formats.sliced import SlicedShard
 from shardwright.formats.spans import clip
 from shardwright.formats.tables import chunks
+from shardwright.reading.mixture import Member
 from shardwright.reading.refs import ShardRef
 from shardwright.schemas.manifest import FileRecord, LinkRecord
-from shardwright.schemas.mixture import MemberRecord
 from shardwright.steps.job import record_file
 from shardwright.steps.mixing.best_fit import best_fit
 from shardwright.steps.views.cuts import even_pieces
@@ -33,7 +33,7 @@ Pieces = tuple[Array, Array, Array, Array]  # see `TableWriter.append`
 
 
 @dataclass(frozen=True)
-class PackShard(Task[tuple[MemberRecord, FileRecord, list[LinkRecord]]]):
+class PackShard(Task[tuple[Member, FileRecord, list[LinkRecord]]]):
     place: ViewFolder
     ref: ShardRef
     stem: str
@@ -41,7 +41,7 @@ class PackShard(Task[tuple[MemberRecord, FileRecord, list[LinkRecord]]]):
     length: int
     tokens_before: int  # in its input's split
 
-    def run(self) -> tuple[MemberRecord, FileRecord, list[LinkRecord]]:
+    def run(self) -> tuple[Member, FileRecord, list[LinkRecord]]:
         ref, shard = self.ref, self.ref.open(check=False)
         if shard.spans:
             _check_spans(shard, self.length)
@@ -54,7 +54,7 @@ class PackShard(Task[tuple[MemberRecord, FileRecord, list[LinkRecord]]]):
             table.append(*pieces)
         suffixes = {"data": SUFFIX if shard.format == "fast-llm" else ".bin", **_SUFFIXES}
         files = {field: f"links/{self.stem}{suffix}" for field, suffix in suffixes.items() if getattr(ref, field)}
-        member = MemberRecord(
+        member = Member(
             stem=self.stem,
             name=ref.label or ref.name,
             split=ref.split,
@@ -67,10 +67,10 @@ class PackShard(Task[tuple[MemberRecord, FileRecord, list[LinkRecord]]]):
             files=files,
             prefix=self._prefix(),
             slice=_sliced_sequences(shard),
-            slice_documents=ref.documents,
+            slice_documents=list(ref.documents) if ref.documents else None,
             origin=ref.origin,
             obstacles=_obstacles(shard),
-            first_sample=self.tokens_before // self.length,  # right for `concatenate`; the step sets the others'
+            first_sample=0,  # known once the shards before it are packed
             samples=table.finish(),
         )
         links = [self.place.link(name, getattr(ref, field)) for field, name in files.items()]
@@ -91,11 +91,11 @@ def _obstacles(shard: Shard) -> dict[str, str]:
     return {name: f"{each.cause}. {each.remedy}" for each in reversed(found) for name in each.trainers}
 
 
-def _sliced_sequences(shard: Shard) -> tuple[int, int, int] | None:
+def _sliced_sequences(shard: Shard) -> list[int] | None:
     if not isinstance(shard, SlicedShard):
         return None
     first = int(shard.whole.bounds(shard.first_document, shard.first_document)[0])
-    return first, first + shard.num_sequences, shard.whole.num_sequences
+    return [first, first + shard.num_sequences, shard.whole.num_sequences]
 
 
 def _windows(shard: Shard, length: int, position: int) -> Iterator[Pieces]:
@@ -119,15 +119,10 @@ def _whole_pieces(shard: Shard, length: int, pack: bool) -> Iterator[Pieces]:
     for first, last in chunks(0, shard.num_sequences, _PACKED_TOGETHER):
         lengths = shard.lengths(first, last)
         numbers = np.flatnonzero(lengths)
-        short = []
-        for pieces in even_pieces(np.zeros(len(numbers), np.int64), lengths[numbers], 1, length, 0):
-            found = np.stack([first + numbers[pieces.run], pieces.starts, pieces.lengths])
-            short.append(found if pack else found[:, :0])
-            if not pack:
-                yield samples + np.arange(found.shape[1]), found[0], found[1], found[2]
-                samples += found.shape[1]
-        if (found := np.concatenate(short, axis=1)).size:
-            bins = best_fit(found[2], length)
+        cut = even_pieces(np.zeros(len(numbers), np.int64), lengths[numbers], 1, length, 0)
+        found = np.hstack([np.stack([first + numbers[each.run], each.starts, each.lengths]) for each in cut])
+        if found.size:
+            bins = best_fit(found[2], length) if pack else np.arange(found.shape[1])
             order = np.argsort(bins, kind="stable")
             yield samples + bins[order], found[0, order], found[1, order], found[2, order]
             samples += int(bins.max()) + 1
