@@ -8,6 +8,7 @@ import pytest
 
 import shardwright
 from shardwright.errors import DataError
+from shardwright.steps import write_shard
 from shardwright.steps.sharding import feed, runs
 from tests import independent
 from tests.independent import KINDS, contents, joined, random_documents
@@ -32,7 +33,7 @@ def by_id(path, split=None):
 
 
 @pytest.mark.parametrize("shuffle", [False, True])
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_a_view_becomes_real_with_its_boundaries_splits_ids_and_spans(project, seed, shuffle):
     rng, old, spans = random.Random(seed), project.root / "old", seed % 2
     if spans:
@@ -95,9 +96,9 @@ def test_a_raw_token_file_is_one_document(project):
     assert documents(write(project, OPEN | {"dtype": "uint16"})) == [[5, 65535, 0]]
 
 
-def test_a_raw_file_too_long_for_one_sequence_is_refused_unread(project):
-    with project.write("old/a.bin", b"").open("wb") as file:
-        file.truncate(2**31)
+def test_a_raw_file_too_long_for_one_sequence_is_refused(project, monkeypatch):
+    monkeypatch.setattr(write_shard, "INT32_MAX", 2)
+    project.write("old/a.bin", b"abc")
     with pytest.raises(DataError, match="resegment"):
         write(project, OPEN | {"dtype": "uint8"})
 

@@ -16,7 +16,8 @@ from shardwright.steps.views import duplicates
 from shardwright.steps.views.writer import open_for_view
 from shardwright.steps.work import Shared, Task
 
-_READ_TOKENS = 1 << 19
+_READ_TOKENS = 1 << 19  # larger batches cost more in page faults than they save
+_DOCUMENT_COST = 16  # in tokens, so that a batch of tiny documents is bounded too
 
 
 class Fate(IntEnum):
@@ -96,7 +97,7 @@ class Scan(Task[Scanned]):
     def _hash(self, shard: Shard, first: int, kept: Array, sizes: Array) -> tuple[bytes, Array]:
         digests, hashes = [], np.zeros(0 if self.split_seed is None else len(sizes), "<u8")
         if self.digest_dtype or self.split_seed is not None:
-            for low, high in groups(sizes[kept] + 1, _READ_TOKENS):
+            for low, high in groups(sizes[kept] + _DOCUMENT_COST, _READ_TOKENS):
                 tokens = shard.document_tokens(first + kept[low:high])
                 if self.digest_dtype:
                     digests.append(duplicates.digest_documents(tokens, self.digest_dtype))
