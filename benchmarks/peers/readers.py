@@ -10,7 +10,7 @@ from typing import Any
 
 import shardwright
 
-VOCAB_SIZE = 1 << 16
+VOCAB_SIZE = 50_257  # below 2^16, or uint16 IDs would need no check
 READS = 20_000
 
 Contenders = dict[str, Callable[[], int]]

@@ -102,10 +102,18 @@ class PairShard(Shard):
 
     def sequence_reader(self) -> Callable[[int], Array]:
         whole, starts, lengths = self.data.mapped(), self._starts.mapped(), self._lengths.mapped()
-        if whole is None or starts is None or lengths is None:
+        if whole is None or starts is None or lengths is None or not self.num_sequences:
             return super().sequence_reader()
-        view, buffer, dtype, start, length = np.frombuffer, whole.data, self.dtype, starts.item, lengths.item
-        return lambda number: view(buffer, dtype, length(number), start(number))
+        # Slicing is far quicker than `frombuffer`. An entry may start at any byte, so each alignment has its array.
+        width, start, length = self.dtype.itemsize, starts.view("u1").data.cast("q"), lengths.view("u1").data.cast("i")
+        aligned = [whole[skip:][: (len(whole) - skip) // width * width].view(self.dtype) for skip in range(width)]
+
+        def read(number: int) -> Array:
+            byte = start[number]
+            first = byte // width
+            return aligned[byte % width][first : first + length[number]]
+
+        return read
 
 
 class MegatronShard(PairShard):

@@ -69,7 +69,7 @@ class MegatronDataset:
 
     def __getitem__(self, sequence: SupportsIndex) -> Array:
         """An int32 array of the caller's own, checked against `vocab_size`."""
-        return self._all.load(sequence, self.vocab_size)
+        return self._all.read(sequence)
 
     def __iter__(self) -> Iterator[Array]:
         return map(self.__getitem__, range(len(self)))
@@ -100,7 +100,7 @@ class MegatronDataset:
         if isinstance(seq_list, str):
             raise DataError(f"seq_list is one string. Give a list of tags, as in [{seq_list!r}].")
         if seq_list is not None:
-            return Epoch(self._all, np.fromiter(map(self.find, seq_list), np.int64), self.vocab_size)
+            return Epoch(self._all, np.fromiter(map(self.find, seq_list), np.int64))
 
         ordering = Ordering.parse(self.seq_ordering(epoch=epoch) if callable(self.seq_ordering) else self.seq_ordering)
         passes, part = divmod(epoch - 1, self.partition_epoch)
@@ -116,14 +116,14 @@ class MegatronDataset:
             order = share(order, part * num_shards + shard_index, parts)
         if self.repeat_epoch > 1:
             order = np.tile(np.fromiter(order, np.int64, len(order)), self.repeat_epoch)
-        return Epoch(pairs, order, self.vocab_size)
+        return Epoch(pairs, order)
 
     def _seed(self, passes: int) -> int:
         return passes + 1 + self.random_seed_offset if self.fixed_random_seed is None else self.fixed_random_seed
 
     @cached_property
     def _all(self) -> Pairs:
-        return Pairs(self._files)
+        return Pairs(self._files, self.vocab_size)
 
     @cached_property
     def _sizes(self) -> list[int]:
@@ -138,7 +138,7 @@ class MegatronDataset:
             )
         order = list(range(count)) if seed is None else np.random.RandomState(seed).permutation(count).tolist()
         run = balanced_runs([self._sizes[position] for position in order], parts)[number]
-        return Pairs([self._files[position] for position in order[run]])
+        return Pairs([self._files[position] for position in order[run]], self.vocab_size)
 
 
 def _pair_up(data_file: Paths, index_file: Paths) -> list[Pair]:

@@ -81,7 +81,7 @@ def test_an_id_outside_the_vocabulary_raises_when_its_sequence_is_loaded(tmp_pat
     ],
 )
 def test_a_damaged_index_is_refused_on_first_access(pair, six, monkeypatch, offset, patch, fault):
-    monkeypatch.setattr("shardwright.reading.dataset._CHECKED_AT_ONCE", 1)
+    monkeypatch.setattr("shardwright.reading.chain._CHECKED_AT_ONCE", 1)
     with open(f"{pair}.idx", "r+b") as file:
         file.seek(offset)
         file.write(patch) if patch else file.truncate()

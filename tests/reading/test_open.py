@@ -12,7 +12,7 @@ import pytest
 import shardwright
 from shardwright.formats import storage
 from shardwright.formats.shard_writer import ShardWriter
-from shardwright.reading import dataset
+from shardwright.reading import chain
 from shardwright.reading.catalog import discover, shards_of_manifest
 from tests.formats.batching import batch_of
 from tests.independent import contents, write_fast_llm, write_index, write_legacy, write_megatron
@@ -85,7 +85,7 @@ def test_a_pickle_is_small_works_from_another_folder_and_notices_a_rebuild(tmp_p
 
 
 def test_a_late_shard_is_checked_before_its_first_use(tmp_path, monkeypatch):
-    monkeypatch.setattr(dataset, "_CHECKED_AT_ONCE", 1)
+    monkeypatch.setattr(chain, "_CHECKED_AT_ONCE", 1)
     for name in "ab":
         write_megatron(tmp_path / name, [[1]])
     write_index(tmp_path / "b.idx", [0], [-1])
@@ -107,7 +107,7 @@ def test_hundreds_of_shards_need_few_descriptors(tmp_path):
 
 def test_mappings_are_bounded(tmp_path, monkeypatch):
     monkeypatch.setattr(storage, "_mapped", type(storage._mapped)())
-    for module in storage, dataset:
+    for module in storage, chain:
         monkeypatch.setattr(module, "MAX_MAPPINGS", 4)
     for number in range(10):
         write_megatron(tmp_path / str(number), [[number]])
