@@ -71,6 +71,7 @@ class Convert(WritingStep):
         tokenizer = dataset.tokenizer
         if tokenizer and unit == "sequence" and any(shard.divided for shard in inputs):
             tokenizer = tokenizer.model_copy(update={"bos": [], "eos": None})  # the pieces lack them
+        joins = unit == "document" and any(shard.divided for shard in inputs)
         files = [job.write(f"trace/{name}", data) for name, data in dataset.attachments().items()]
         return Manifest.of_shards(
             shards,
@@ -80,6 +81,8 @@ class Convert(WritingStep):
             dropped=dict(sorted((+dropped).items())),
             noted=dict(sorted((+noted).items())),
             tokenizer=tokenizer,
+            max_tokens=None if joins or any(result.whole_pairs for result in results) else dataset.max_tokens,
+            windows=dataset.windows,
             files=files + self._configs(job, shards, dtype),
         )
 

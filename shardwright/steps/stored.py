@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from os.path import dirname
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from shardwright.formats.locations import is_file
 from shardwright.formats.storage import open_storage
@@ -37,7 +38,19 @@ class Stored:
 
     @property
     def windows(self) -> bool:
-        return bool(self.manifest and self.manifest.windows)
+        return any(self._promised("windows"))
+
+    @property
+    def max_tokens(self) -> int | None:
+        """No sequence is longer."""
+        limits = self._promised("max_tokens")
+        return max(limits) if limits and all(limits) else None
+
+    def _promised(self, key: str) -> list[Any]:
+        """What each shard's manifest says, which holds for one split and for several datasets too."""
+        if self.manifest or not self.catalog:
+            return [getattr(self.manifest, key, None)]
+        return [self.catalog.manifests.get(dirname(ref.index or ref.data), {}).get(key) for ref in self.shards]
 
     def attachments(self) -> Mapping[str, bytes]:
         """What a dataset that is made from this one keeps in its own `trace/`."""
