@@ -3,10 +3,11 @@
 import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from shardwright.errors import DataError, did_you_mean
+from shardwright.errors import DataError, Error, did_you_mean
 from shardwright.formats import megatron
 from shardwright.formats.detect import token_dtype
 from shardwright.formats.fast_llm.frame import SUFFIX
@@ -46,6 +47,7 @@ class Catalog:
     manifests: dict[str, Manifest] = field(default_factory=dict)  # by folder: every one that a shard belongs to
     configs: list[FastLLMConfig] = field(default_factory=list)  # those that chose shards; a manifest goes first
     faults: list[Fault] = field(default_factory=list)  # files that differ from their manifest
+    refusals: list[tuple[str, Error]] = field(default_factory=list)  # the places that could not be followed, and why
 
     @property
     def splits(self) -> list[str]:
@@ -68,11 +70,11 @@ def discover(
     strict: bool = True,
     skip: os.PathLike[str] | None = None,
 ) -> Catalog:
-    """Without `strict`, files that differ from their manifest are listed in `faults` and not refused.
+    """Without `strict`, what would be refused is listed in `faults` and `refusals`, and the rest is still found.
 
     The folder `skip` is passed over where it lies inside another.
     """
-    search, places = _Search(None if dtype is None else token_dtype(dtype).name, skip), _listed(path)
+    search, places = _Search(None if dtype is None else token_dtype(dtype).name, strict, skip), _listed(path)
     shown = ", ".join(places[:3]) + (", ..." if len(places) > 3 else "")
     if index_file is None:
         found = [ref for place in places for ref in search.anything(place)]
@@ -82,14 +84,14 @@ def discover(
             raise DataError(f"There are {len(places)} data files but {len(indexes)} index files. Give one for each.")
         found = [search.pair(places[i % len(places)], index) for i, index in enumerate(indexes)]
     manifests = {folder: manifest for folder, manifest in search.manifests.items() if manifest}
-    if not found and not manifests:
+    if not found and not manifests and not search.refusals:
         remedy = "Give a folder, prefix, file or glob of Megatron or Fast-LLM files, or a dtype for bare tokens."
         raise NotFound(Fault(shown or "[]", "", "no corpus was found", remedy))
     if strict and search.faults:
         raise FaultError(search.faults[0])
     shards = _name(found)
     own = next((manifest for at, manifest in manifests.items() if shards == shards_of_manifest(at, manifest)), None)
-    return Catalog(shown, shards, own, manifests, search.configs, list(dict.fromkeys(search.faults)))
+    return Catalog(shown, shards, own, manifests, search.configs, list(dict.fromkeys(search.faults)), search.refusals)
 
 
 def _listed(paths: Paths) -> list[str]:
@@ -108,7 +110,8 @@ def _path_name(location: str, root: str) -> str:
 
 
 class _Search:
-    def __init__(self, dtype: str | None, skip: os.PathLike[str] | None) -> None:
+    def __init__(self, dtype: str | None, strict: bool, skip: os.PathLike[str] | None) -> None:
+        self._strict = strict
         self._skip = skip and os.path.realpath(skip)
         self._dtype = dtype
         self._suffixes = (*_SUFFIXES, ".npy") if dtype else _SUFFIXES
@@ -117,9 +120,25 @@ class _Search:
         self.manifests: dict[str, Manifest | None] = {}
         self.configs: list[FastLLMConfig] = []
         self.faults: list[Fault] = []
+        self.refusals: list[tuple[str, Error]] = []
+
+    @contextmanager
+    def _tolerating(self, place: str) -> Iterator[None]:
+        """Unless strict, an error ends only this block."""
+        try:
+            yield
+        except Error as error:
+            if self._strict or isinstance(error, NotFound):
+                raise
+            self.refusals.append((place, error))
 
     def anything(self, place: str) -> list[ShardRef]:
-        if is_file(place):
+        with self._tolerating(place):
+            return self._anything(place)
+        return []
+
+    def _anything(self, place: str) -> list[ShardRef]:
+        if is_file(place) or (place.endswith(".bin") and os.path.islink(place)):  # a view may have lost its data
             if os.path.basename(place) == MANIFEST:
                 return self._folder(os.path.dirname(place), os.path.dirname(place))
             if place.endswith((".yaml", ".yml")):
@@ -140,12 +159,22 @@ class _Search:
     def _glob(self, pattern: str) -> list[ShardRef]:
         places = [place for place in matches(pattern) if os.path.basename(place) != "trace"]
         known = [place for place in places if place.endswith(self._suffixes) or is_folder(place)]
-        return [ref for place in known or places for ref in self.anything(place)]
+        return [ref for place in known or places if not self._is_mixture(place) for ref in self.anything(place)]
+
+    def _is_mixture(self, folder: str) -> bool:
+        """Its links would repeat its inputs' shards, so it is passed over among other folders."""
+        with suppress(FaultError):  # a damaged manifest is reported where it is used
+            return is_folder(folder) and bool((read_manifest(folder) or {}).get("mixture"))
+        return False
 
     def _manifest(self, folder: str) -> Manifest | None:
         if folder not in self.manifests:
-            refuse_unfinished(folder)
-            if manifest := self.manifests.setdefault(folder, read_manifest(folder)):
+            self.manifests[folder] = None
+            with self._tolerating(folder):
+                refuse_unfinished(folder)
+            with self._tolerating(f"{folder}/{MANIFEST}"):
+                self.manifests[folder] = read_manifest(folder)
+            if manifest := self.manifests[folder]:
                 for ref, shard in zip(shards_of_manifest(folder, manifest), manifest["shards"], strict=True):
                     self._listed[ref.index or ref.data] = ref, own_files(shard)
         return self.manifests[folder]
@@ -156,31 +185,47 @@ class _Search:
             return []
         self._visited.add(real)
         names = listing(folder)
+        if MANIFEST in names and self._is_mixture(folder):
+            if folder != root:
+                return []
+            remedy = "Read its samples with `shardwright.samples`, or open the datasets that it was made from."
+            raise NotFound(Fault(folder, "", "this is a mixture, not a dataset", remedy))
         if (MANIFEST in names or UNFINISHED in names) and (manifest := self._manifest(folder)):
             self.faults += file_faults(folder, every_file(manifest))
             return [replace(ref, name=_path_name(ref.data, root)) for ref in shards_of_manifest(folder, manifest)]
         # A config for `training` sorts after, and so replaces, one that names no split.
-        if configs := {split: name for name in names if (split := fast_llm_config.split_of(name))}:
-            return [ref for name in configs.values() for ref in self._config(f"{folder}/{name}", root)]
-        found = []
+        configs = {split: name for name in names if (split := fast_llm_config.split_of(name))}
+        refused = len(self.refusals)
+        found = [ref for name in configs.values() for ref in self._config(f"{folder}/{name}", root)]
+        if configs and len(self.refusals) == refused:
+            return found
+        # Any file that no config names may belong to one that can't be read.
+        named = {file for ref in found for file in ref.files} | {place for place, _ in self.refusals[refused:]}
+        return found + list(self._contents(folder, names, root, named))
+
+    def _contents(self, folder: str, names: dict[str, bool], root: str, named: set[str]) -> Iterator[ShardRef]:
         for name in sorted(names, key=lambda name: name + "/" * names[name]):
-            if name.startswith(".") or (names[name] and name == "trace"):
+            place = f"{folder}/{name}"
+            if name.startswith(".") or (names[name] and name == "trace") or place in named:
                 continue
-            if names[name]:
-                found += self._folder(f"{folder}/{name}", root)
-            elif name.endswith(self._suffixes) and not (name.endswith(".idx") and f"{_stem(name)}.bin" in names):
-                found.append(replace(self._file(f"{folder}/{name}"), name=_path_name(f"{folder}/{name}", root)))
-        return found
+            with self._tolerating(place):
+                if names[name]:
+                    yield from self._folder(place, root)
+                elif name.endswith(self._suffixes) and not (name.endswith(".idx") and f"{_stem(name)}.bin" in names):
+                    yield replace(self._file(place), name=_path_name(place, root))
 
     def _config(self, file: str, root: str) -> Iterator[ShardRef]:
         self._manifest(os.path.dirname(file))
-        config = fast_llm_config.read_config(file)
-        self.configs.append(config)
-        for data, fractions in fast_llm_config.members(config.tree):
-            ref = replace(self._file(data), name=_path_name(data, root), split=config.split)
-            if fractions and fractions != (0, 1):
-                ref = replace(ref, documents=fast_llm_config.slice_documents(ref.open(check=False), fractions, file))
-            yield ref
+        with self._tolerating(file):
+            config = fast_llm_config.read_config(file)
+            self.configs.append(config)
+            for data, fractions in fast_llm_config.members(config.tree):
+                with self._tolerating(data):
+                    ref = replace(self._file(data), name=_path_name(data, root), split=config.split)
+                    if fractions and fractions != (0, 1):
+                        documents = fast_llm_config.slice_documents(ref.open(check=False), fractions, file)
+                        ref = replace(ref, documents=documents)
+                    yield ref
 
     def _file(self, file: str) -> ShardRef:
         stem = _stem(file)
@@ -193,8 +238,19 @@ class _Search:
                 remedy = "Put it there, or open the data file with this one as its index_file."
                 raise damaged(file, "", f"this index has no data file {os.path.basename(data)} beside it", remedy)
             return self.pair(data, file)
+        if self._dtype and (bare := self._without_index(file)):
+            return bare
         # A data file of ours that has lost its index is reported as such, not read as bare tokens.
         return self._known(f"{stem}.idx" if file.endswith(".bin") else file) or self._bare(file)
+
+    def _without_index(self, file: str) -> ShardRef | None:
+        """A data file of ours is read as bare tokens if it is given the dtype that it was written in."""
+        manifest, index = self._manifest(folder := os.path.dirname(file)), f"{_stem(file)}.idx"
+        if not manifest or manifest.get("dtype") != self._dtype or index not in self._listed or os.path.islink(file):
+            return None
+        ref, files = self._listed[index]
+        self.faults += file_faults(folder, [each for each in files if each["path"] == os.path.basename(file)])
+        return replace(self._bare(file), split=ref.split)
 
     def _bare(self, file: str) -> ShardRef:
         return ShardRef(os.path.basename(_stem(file)), TRAIN, file, dtype=self._dtype)

@@ -62,6 +62,8 @@ class Open(PassingStep):
         try:
             return replace(catalog, shards=catalog.select(self.split))
         except DataError as error:
+            if catalog.refusals:  # what names the split may be what can't be read
+                return replace(catalog, shards=[])
             raise SettingError("split", str(error)) from None
 
     def given_tokenizer(self, scope: Scope) -> tuple[TokenizerRecord | None, dict[str, bytes]]:

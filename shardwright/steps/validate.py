@@ -1,16 +1,14 @@
 """`validate`: every fault of a dataset that can be found."""
 
-from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Literal
 
 from pydantic import Field, StrictBool
 
 from shardwright import __version__
-from shardwright.errors import ConfigError, DataError, Error, SettingError
+from shardwright.errors import DataError, Error, SettingError
 from shardwright.formats.checksums import checksum_json
-from shardwright.formats.locations import is_url, locate
+from shardwright.formats.locations import locate
 from shardwright.reading.manifests import every_file, file_faults
 from shardwright.schemas.fields import Length, PositiveCount, PositiveLength
 from shardwright.schemas.manifest import TokenizerRecord
@@ -19,7 +17,7 @@ from shardwright.steps.base import Kind, Scope
 from shardwright.steps.job import PassingStep, Visit
 from shardwright.steps.open import Open
 from shardwright.steps.stored import Stored
-from shardwright.steps.validation.corpus import Corpus, Salvage, Subject
+from shardwright.steps.validation.corpus import Corpus, Subject
 from shardwright.steps.validation.examine import examine
 from shardwright.steps.validation.findings import Report, lines
 from shardwright.steps.work import Work
@@ -69,14 +67,7 @@ class Validate(PassingStep):
         """The findings for any corpus, even one that `opening` would refuse. Nothing is written."""
         tokenizer, _ = opening.given_tokenizer(scope)
         corpus = Corpus()
-        try:
-            corpus.add_catalog(opening.catalog(scope, strict=False))
-        except ConfigError:
-            raise
-        except Error:
-            corpus = Salvage(_places(opening.path, scope), _places(opening.index_file, scope), opening.dtype).corpus
-            if not corpus.findings:
-                raise
+        corpus.add_catalog(opening.catalog(scope, strict=False))
         return self._examine(corpus, tokenizer, work)
 
     def _examine(self, corpus: Corpus, tokenizer: TokenizerRecord | None, work: Work) -> Report:
@@ -119,8 +110,3 @@ def _stamps(corpus: Corpus) -> list[object]:
         except (Error, OSError):  # the checks will say why
             stamps.append(None)
     return stamps
-
-
-def _places(paths: str | Path | Sequence[str | Path] | None, scope: Scope) -> list[str]:
-    listed = map(str, [paths] if isinstance(paths, str | Path) else paths or [])
-    return [locate(path if is_url(path) else scope.base / Path(path).expanduser()) for path in listed]

@@ -67,7 +67,7 @@ def _of_pair(shard: PairShard) -> Iterator[Obstacle]:
             yield Obstacle((FAST_LLM,), cause, _CONVERT)
     elif shard.spans:
         cause = "Megatron, Fast-LLM and RETURNN see no spans through a Megatron index"
-        yield Obstacle(TRAINERS, cause, _CONVERT, refused=False, expected=True)
+        yield Obstacle(TRAINERS, cause, _CONVERT, refused=False)
     if shard.num_sequences != shard.num_documents:
         remedy = "Choose with `shardwright convert --unit`."
         yield Obstacle((FAST_LLM,), SEQUENCES_AS_DOCUMENTS, remedy, refused=False, expected=True)

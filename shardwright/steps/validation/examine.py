@@ -29,7 +29,7 @@ def examine(corpus: Corpus, full: bool, work: Work) -> Report:
             largest[key] = max(largest.get(key, 0), scanned.largest_id)
         work.progress("checking tokens", done, len(tasks), "parts")
     found += [_too_wide(subject) for subject, top in largest.items() if subject.ref.index and top >= 2**31]
-    findings = _in_order(found, subjects)
+    findings = _gaps_as_one(_in_order(found, subjects))
     return Report(
         errors=[finding for finding in findings if finding.check not in WARNINGS],
         warnings=[finding for finding in findings if finding.check in WARNINGS],
@@ -74,6 +74,16 @@ def _in_order(found: Iterable[Finding], subjects: Sequence[Subject]) -> list[Fin
         kept.append(finding)
     rank = {subject.name: number for number, subject in enumerate(subjects)}
     return sorted(Folder(kept), key=lambda finding: (rank.get(finding.shard, -1), finding.check, finding.file))
+
+
+def _gaps_as_one(findings: list[Finding]) -> list[Finding]:
+    """Gaps come from how a whole dataset was indexed, so every shard of a view would repeat the warning."""
+    gaps = [finding for finding in findings if finding.check == "gaps-or-overlaps"]
+    if len(gaps) < 2:
+        return findings
+    cause = f"{len(gaps):,} shards have gaps or overlaps. In this one, {gaps[0].cause}"
+    folded = replace(gaps[0], cause=cause, count=sum(finding.count for finding in gaps))
+    return [*(finding for finding in findings if finding.check != folded.check), folded]
 
 
 def _skipped(subjects: Sequence[Subject], full: bool) -> Iterator[str]:
