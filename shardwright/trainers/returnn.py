@@ -20,6 +20,26 @@ _SHARE_TOLERANCE = 0.01
 _SHUFFLED_ONCE = "random:1000000000"
 
 _HEAD = "#!returnn.py\n# Written by shardwright, and renewed by its next run. Edit the pipeline instead.\n"
+_BLEND = """
+from returnn.datasets.meta import CombinedDataset as _CombinedDataset
+
+
+class _Blend(_CombinedDataset):
+    # Before the first epoch a MegatronDataset has no sequences, and `sampling_sizes` would divide by their number.
+    def _get_sampling_seq_order(self):
+        return _CombinedDataset._get_sampling_seq_order(self) if self.epoch else []
+
+"""
+_NAMED = """
+
+def _named(link, name):
+    # Tags begin with the index's base name, so this keeps them equal to shardwright's.
+    import os
+
+    real = os.path.realpath(link)
+    return real if os.path.basename(real) == name else link
+
+"""
 _SUB_EPOCH = """
 
 def _sub_epoch(files):
@@ -37,13 +57,18 @@ def _sub_epoch(files):
 class _Code(str):
     """Written as it is. Every other string is quoted."""
 
+    def __repr__(self) -> str:
+        return str(self)
+
 
 def config(mixture: Mixture, places: Places) -> Config:
     if refusal := next(_refusals(mixture), None):
         return Config(RETURNN, refusal=refusal)
     splits = [split for split in mixture.samples if _members(mixture, split)]
     datasets = {split: _dataset(mixture, split, places) for split in splits}
-    text, warnings = _HEAD, []
+    text, warnings = _HEAD + (_BLEND if _sampling_sizes(mixture) else ""), []
+    if not all(member.prefix for source in mixture.sources for member in source.members):
+        text += _NAMED
     shards = len(_members(mixture, TRAIN))
     if TRAIN in datasets and datasets[TRAIN]["class"] == "DistributeFilesDataset":
         text += _SUB_EPOCH.format(vocab_size=mixture.vocab_size, ordering=_ordering(mixture))
@@ -69,9 +94,9 @@ def _refusals(mixture: Mixture) -> Iterator[str]:
             if RETURNN in member.obstacles:
                 yield f"in {source.name!r}, {member.name}: {member.obstacles[RETURNN]}"
             if member.slice:
-                yield f"{source.name!r} is part of a file, and RETURNN reads whole ones. Put a `write-shard` step first."
+                yield f"{source.name!r} is part of a file, and RETURNN reads whole ones. Put a `write-shard` first."
     if not mixture.vocab_size:
-        yield "it needs the vocabulary's size, which is not known. `open` the inputs with `tokenizer`."
+        yield "it needs the vocabulary's size, which is not known. `open` the inputs with `tokenizer` or `vocab_size`."
     sequences = sum(member.sequences for member in _members(mixture, TRAIN))
     if 0 < sequences < mixture.partition_epoch:
         yield f"{sequences:,} sequences cannot fill {mixture.partition_epoch:,} sub-epochs. Lower partition_epoch."
@@ -122,13 +147,13 @@ def _ordering(mixture: Mixture) -> str:
 
 def _dataset(mixture: Mixture, split: str, places: Places) -> dict[str, Any]:
     members = _members(mixture, split)
-    prefixes = _prefixes(members, places)
+    pairs = _pairs(members, places)
 
     def whole(own: Sequence[Member], ordering: str) -> dict[str, Any]:
         return {
             "class": "MegatronDataset",
-            "data_file": [f"{prefixes[member]}.bin" for member in own],
-            "index_file": [f"{prefixes[member]}.idx" for member in own],
+            "data_file": [pairs[member][0] for member in own],
+            "index_file": [pairs[member][1] for member in own],
             "vocab_size": mixture.vocab_size,
             "seq_ordering": ordering,
         }
@@ -138,7 +163,7 @@ def _dataset(mixture: Mixture, split: str, places: Places) -> dict[str, Any]:
     if sizes := _sampling_sizes(mixture):
         ordering = _SHUFFLED_ONCE if mixture.order == "shuffled" else "default"
         return {
-            "class": "CombinedDataset",
+            "class": _Code("_Blend"),
             "datasets": {name: whole(own, ordering) for name, own in _training(mixture).items()},
             "data_map": {(name, "data"): "data" for name in sizes},
             "sampling_sizes": sizes,  # RETURNN takes no `partition_epoch` beside these, so they are divided by it
@@ -148,7 +173,7 @@ def _dataset(mixture: Mixture, split: str, places: Places) -> dict[str, Any]:
         return whole(members, _ordering(mixture)) | {"partition_epoch": mixture.partition_epoch}
     return {
         "class": "DistributeFilesDataset",
-        "files": [(f"{prefix}.bin", f"{prefix}.idx") for prefix in prefixes.values()],
+        "files": list(pairs.values()),
         "get_sub_epoch_dataset": _Code("_sub_epoch"),
         "seq_ordering": _ordering(mixture),
         "partition_epoch": mixture.partition_epoch,
@@ -157,15 +182,19 @@ def _dataset(mixture: Mixture, split: str, places: Places) -> dict[str, Any]:
     }
 
 
-def _prefixes(members: Sequence[Member], places: Places) -> dict[Member, str]:
+def _pairs(members: Sequence[Member], places: Places) -> dict[Member, tuple[str, str]]:
     """RETURNN's tags begin with the index's base name, which must be unique. The links' names always are."""
     taken = Counter(name for member in members for name in (member.name, member.stem))
-    return {
-        member: places.prefix(member)
-        if posixpath.basename(member.prefix or "") == member.name and taken[member.name] == 1
-        else places.linked_prefix(member)
-        for member in members
-    }
+    pairs = {}
+    for member in members:
+        ours = taken[member.name] == 1
+        own = ours and posixpath.basename(member.prefix or "") == member.name
+        prefix = places.prefix(member) if own else places.linked_prefix(member)
+        index = f"{prefix}.idx"
+        if ours and not member.prefix:  # the manifest does not say where the link leads
+            index = _Code(f"_named({index!a}, {member.name + '.idx'!a})")
+        pairs[member] = f"{prefix}.bin", index
+    return pairs
 
 
 def _literal(value: Any, indent: str = "") -> str:
@@ -176,4 +205,4 @@ def _literal(value: Any, indent: str = "") -> str:
         return f"{{\n{lines}{indent}}}"
     if isinstance(value, list):
         return "[\n" + "".join(f"{inner}{item!a},\n" for item in value) + f"{indent}]"
-    return value if isinstance(value, _Code) else ascii(value)
+    return ascii(value)
