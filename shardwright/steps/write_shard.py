@@ -10,6 +10,7 @@ from pydantic import Field, field_validator
 from shardwright.errors import DataError, RunError, SettingError
 from shardwright.formats.megatron_writer import INT32_MAX
 from shardwright.reading.manifests import shards_of_manifest
+from shardwright.reading.mixture import Member
 from shardwright.reading.refs import TRAIN
 from shardwright.schemas.fields import Name, PositiveCount, Seed, Share
 from shardwright.schemas.inputs import INPUTS_FILE, Inputs
@@ -19,6 +20,7 @@ from shardwright.steps.fast_llm_configs import write_configs
 from shardwright.steps.job import Job, WritingStep
 from shardwright.steps.journal import Journal
 from shardwright.steps.measure import Extent, Measured, common_tokenizer, measure
+from shardwright.steps.mixing.sampled import as_sampled, sampled_runs
 from shardwright.steps.sharding.feed import Feed, StoredFeed, Totals, join
 from shardwright.steps.sharding.joiner import Target
 from shardwright.steps.sharding.parts import PartSettings
@@ -30,10 +32,13 @@ from shardwright.steps.stream import Stream
 
 
 class WriteShard(WritingStep):
-    """Store documents as shards. Given datasets, it compacts, merges or reshards them."""
+    """Store documents as shards. Given datasets, it compacts, merges or reshards them.
+
+    Given a mixture, it stores each sample as a document.
+    """
 
     step_type = "write-shard"
-    step_takes = (Kind.DOCUMENTS, Kind.DATASET)
+    step_takes = (Kind.DOCUMENTS, Kind.DATASET, Kind.MIXTURE)
     step_gives = Kind.DATASET
     step_writes = "corpus"
 
@@ -89,7 +94,8 @@ class WriteShard(WritingStep):
         return None
 
     def build(self, job: Job) -> Manifest:
-        tokenizer = common_tokenizer(job.inputs)
+        described = [as_sampled(given) if isinstance(given, Stored) else given for given in job.inputs]
+        tokenizer = common_tokenizer(described)
         measured = {dataset.name: measure(dataset, job.work) for dataset in job.datasets}
         target = self._target(job, tokenizer, [shard for shards in measured.values() for shard in shards])
         parts = PartSettings(
@@ -98,6 +104,8 @@ class WriteShard(WritingStep):
         feeds: list[Feed] = [
             StreamFeed(given, job, parts)
             if isinstance(given, Stream)
+            else StoredFeed(given.name, sampled_runs(given), job.work)
+            if _mixed(given)
             else StoredFeed(given.name, _runs(measured[given.name]), job.work, parts if self.splits else None)
             for given in job.inputs
         ]
@@ -124,24 +132,31 @@ class WriteShard(WritingStep):
             dropped=dict(sorted(totals.dropped.items())),
             noted=dict(sorted(totals.noted.items())),
             tokenizer=tokenizer,
-            max_tokens=_longest(job.inputs),
-            windows=any(dataset.windows for dataset in job.datasets),
+            max_tokens=_longest(described),
+            windows=any(isinstance(given, Stored) and given.windows for given in described),
             files=files,
         )
 
     def _target(self, job: Job, tokenizer: TokenizerRecord | None, stored: Sequence[Measured]) -> Target:
         streams = [given for given in job.inputs if isinstance(given, Stream)]
         kinds = [kind for stream in streams for kind in stream.traits.span_kinds]
-        kinds += [kind for shard in stored for kind in shard.span_kinds]
+        members = [member for dataset in job.datasets for member in _mixed(dataset)]
+        shards: list[Measured | Member] = [*stored, *members]
+        kinds += [kind for shard in shards for kind in shard.span_kinds]
         if problem := self._spans_problem(kinds):
             raise DataError(f"{job.name}: {problem}")
         _check_stored(job, stored)
+        if self.splits and members:
+            raise DataError(
+                f"{job.name}: one document can be in several of a mixture's samples, so splitting them would leak it. "
+                "Move `splits` to a write-shard or reindex step before read-dataset."
+            )
         if self.splits:
             refuse_resplitting(job.name, (shard.shard.split for shard in stored))
         format = self.format
         if format == "auto":
             format = "fast-llm" if kinds and not self.drop_spans else "megatron"
-        dtype = self.dtype if self.dtype != "auto" else _dtype_for(tokenizer, stored, bool(streams))
+        dtype = self.dtype if self.dtype != "auto" else _dtype_for(tokenizer, shards, bool(streams))
         return Target(job.staging, job.name, format, dtype, self.documents_per_shard, self.drop_spans)
 
     def _check_counts(self, name: str, shards: Sequence[ShardRecord], totals: Totals) -> None:
@@ -166,6 +181,12 @@ class WriteShard(WritingStep):
         journal = Journal(job.scratch / "shuffle.journal")
         journal.keep_for([shard.model_dump() for shard in shards])
         return join([StoredFeed(job.name, runs, job.work)], target, job.work, journal)
+
+
+def _mixed(dataset: Stored) -> list[Member]:
+    """The shards that a mixture draws from. A dataset has none."""
+    blend = dataset.manifest and dataset.manifest.mixture
+    return [member for source in blend.sources for member in source.members] if blend else []
 
 
 def _check_stored(job: Job, stored: Sequence[Measured]) -> None:
@@ -198,7 +219,7 @@ def _runs(extents: Iterable[Extent]) -> dict[str, StoredRun]:
     return {split: StoredRun.whole(own) for split, own in by_split.items()}
 
 
-def _dtype_for(tokenizer: TokenizerRecord | None, stored: Sequence[Measured], streams: bool) -> str:
+def _dtype_for(tokenizer: TokenizerRecord | None, stored: Sequence[Measured | Member], streams: bool) -> str:
     """Where no vocabulary is known, whatever the inputs' own dtypes can hold must fit."""
     if tokenizer:
         return "uint16" if tokenizer.vocab_size <= 1 << 16 else "int32"

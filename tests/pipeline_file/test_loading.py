@@ -149,7 +149,7 @@ def test_all_faults_are_reported_at_once_and_each_only_once(errors):
 GROUP = "steps:\n- each: {a: , b: }\n  steps:\n  - {type: source}\n  - {type: tokenize, tokenizer: t}\n"
 FAULTS = {
     "steps:\n- {type: source}\n- {type: write-shard}": (
-        "3: write-shard takes documents or a dataset, but 'source' gives rows. Put tokenize between them."
+        "3: write-shard takes documents, a dataset or a mixture, but 'source' gives rows. Put tokenize between them."
     ),
     "steps:\n- {type: source}\n- {type: tokenize, tokenizer: t}": (
         "3: nothing writes the documents of 'tokenize'. Add a write-shard step after it, or name it as an `input`."
@@ -299,7 +299,8 @@ def test_python_steps_are_wired_and_checked_alike(tmp_path):
     with pytest.raises(ConfigError) as raised:
         define([source, steps.WriteShard(), steps.Source])
     assert str(raised.value).split("\n") == [
-        "step 2: write-shard takes documents or a dataset, but 'source' gives rows. Put tokenize between them.",
+        "step 2: write-shard takes documents, a dataset or a mixture, but 'source' gives rows. "
+        "Put tokenize between them.",
         "step 3: Source is a class. Call it with its settings: Source(...).",
     ]
     with pytest.raises(ConfigError, match=r"^runner: unknown key 'worker'. Did you mean 'workers'\?$"):

@@ -1,7 +1,7 @@
 """A mixture's samples as documents, for `write-shard`."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,13 +10,14 @@ from shardwright.batches.ragged import Ragged
 from shardwright.formats.tables import chunks
 from shardwright.reading.mixture import Mixture
 from shardwright.reading.order import OwnOrder
-from shardwright.steps.sharding.runs import Run
+from shardwright.steps.sharding.runs import CountedRun
+from shardwright.steps.stored import Stored
 
 _BATCH_TOKENS = 1 << 20
 
 
 @dataclass(frozen=True)
-class SampledRun(Run):
+class SampledRun(CountedRun):
     """One sequence for each sample, without padding. Its id is `<mixture>/<split>/sample-<i>`."""
 
     folder: str
@@ -46,6 +47,26 @@ class SampledRun(Run):
                 Origins([label], np.zeros(len(sizes), np.int64), np.arange(first, last)),
                 {kind: _by_document(found, len(sizes)) for kind, found in spans.items() if found},
             )
+
+
+def sampled_runs(dataset: Stored) -> dict[str, CountedRun]:
+    """The samples of each split of a mixture."""
+    mixture = Mixture.open(str(dataset.folder))
+    return {
+        split: SampledRun(0, count, mixture.folder, dataset.name, split, mixture.sequence_length)
+        for split, count in mixture.samples.items()
+    }
+
+
+def as_sampled(dataset: Stored) -> Stored:
+    """With what holds for a mixture's samples, and not for its inputs' documents."""
+    if not dataset.manifest or not (blend := dataset.manifest.mixture):
+        return dataset
+    tokenizer = dataset.tokenizer
+    if tokenizer and not blend.preference:  # any other sample may begin or end in the middle of a document
+        tokenizer = tokenizer.model_copy(update={"bos": [], "eos": None})
+    promises = {"max_tokens": blend.sequence_length, "windows": blend.packing != "none"}
+    return replace(dataset, tokenizer=tokenizer, manifest=dataset.manifest.model_copy(update=promises))
 
 
 def _by_document(spans: list[tuple[int, int, int]], documents: int) -> Ragged:

@@ -12,7 +12,7 @@ from shardwright.schemas.manifest import ShardRecord
 from shardwright.steps.journal import Journal
 from shardwright.steps.sharding.joiner import Joined, Joiner, Piece, Target
 from shardwright.steps.sharding.parts import PartSettings, SplitRun
-from shardwright.steps.sharding.runs import PIECE_TOKENS, Run, StoredRun
+from shardwright.steps.sharding.runs import PIECE_TOKENS, CountedRun, Run
 from shardwright.steps.work import Work
 
 
@@ -61,7 +61,9 @@ def join(feeds: Sequence[Feed], target: Target, work: Work, journal: Journal) ->
 class StoredFeed(Feed):
     """Stored documents, copied as they are, or divided among new splits if `parts` is given."""
 
-    def __init__(self, name: str, runs: Mapping[str, StoredRun], work: Work, parts: PartSettings | None = None) -> None:
+    def __init__(
+        self, name: str, runs: Mapping[str, CountedRun], work: Work, parts: PartSettings | None = None
+    ) -> None:
         self._name, self._work, self._parts = name, work, parts
         self._cuts: list[tuple[str, Run]] = []
         for split, run in runs.items():

@@ -39,6 +39,13 @@ class Run(Readable):
 
 
 @dataclass(frozen=True)
+class CountedRun(Run):
+    @abstractmethod
+    def documents_holding(self, tokens: int) -> int:
+        """About how many documents hold that many tokens."""
+
+
+@dataclass(frozen=True)
 class SpoolRun(Run):
     stem: Path
     dtype: str
@@ -61,7 +68,7 @@ class Shuffle:
 
 
 @dataclass(frozen=True)
-class StoredRun(Run):
+class StoredRun(CountedRun):
     """Part of a split of finished shards, in stored order or through a shuffle of the whole split."""
 
     extents: Sequence[Extent]
@@ -89,7 +96,6 @@ class StoredRun(Run):
         return self.cut(len(self) * number // count, len(self) * (number + 1) // count)
 
     def documents_holding(self, tokens: int) -> int:
-        """About how many documents hold that many tokens."""
         total = sum(extent.tokens for extent in self.extents)
         return max(1, tokens * sum(extent.documents for extent in self.extents) // max(total, 1))
 
