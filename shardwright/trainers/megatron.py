@@ -41,7 +41,7 @@ def _splits(mixture: Mixture) -> dict[str, str | None]:
 def _refusals(mixture: Mixture, blends: dict[str, list[Entry]]) -> Iterator[str]:
     for source in mixture.sources:
         if any(member.span_kinds for member in source.members):
-            yield f"{source.name!r} has spans, which it would ignore. To do without, {_REWRITE.lower()}, with drop_spans."
+            yield f"{source.name!r} has spans, which it would ignore. {_REWRITE}, with drop_spans, to do without."
     for entry in (entry for entries in blends.values() for entry in entries):
         member = entry.member
         if obstacle := member.obstacles.get(MEGATRON):
@@ -119,6 +119,6 @@ def _left_out(mixture: Mixture, splits: dict[str, str | None]) -> Iterator[str]:
             yield f"{_BLENDS} leaves out the split {split!r}: Megatron has only train, valid and test."
         elif short := [member for member in members if member.tokens and member not in blended]:
             yield (
-                f"{_BLENDS} leaves out {sum(member.tokens for member in short):,} {split} tokens, in shards that do not "
-                f"fill one sample: {len(short):,} in all, the first being {short[0].name!r}."
+                f"{_BLENDS} leaves out {sum(member.tokens for member in short):,} {split} tokens, in shards that "
+                f"do not fill one sample: {len(short):,} in all, the first being {short[0].name!r}."
             )
