@@ -118,9 +118,9 @@ def _dataset_of(file: str) -> str:
     return os.path.dirname(file).removesuffix("/trace")
 
 
-def recorded_checksum(file: str) -> str | None:
+def recorded_checksum(file: str, folder: str | None = None) -> str | None:
     """What the manifest of a local file's own dataset says of it, if there is one."""
-    folder = _dataset_of(file)
+    folder = folder or _dataset_of(file)
     try:
         status = os.stat(f"{folder}/{MANIFEST}")
         checksums = _checksums(folder, (status.st_ino, status.st_size, status.st_ctime_ns))

@@ -8,7 +8,15 @@ from shardwright.errors import DataError, did_you_mean
 from shardwright.formats.faults import FaultError, damaged
 from shardwright.formats.locations import locate
 from shardwright.formats.sample_table import table_name
-from shardwright.reading.manifests import MANIFEST, Manifest, file_faults, own_files, read_manifest, refuse_unfinished
+from shardwright.reading.manifests import (
+    MANIFEST,
+    Manifest,
+    file_faults,
+    own_files,
+    read_manifest,
+    recorded_checksum,
+    refuse_unfinished,
+)
 from shardwright.reading.refs import TRAIN, ShardRef
 from shardwright.reading.schedule import Schedule
 
@@ -141,10 +149,15 @@ class Mixture(Blend):
             listed = ", ".join(map(repr, self.samples))
             raise DataError(f"{self.folder} has no split {split!r}, only {listed}.{did_you_mean(split, self.samples)}")
 
+    def rebuilt(self) -> FaultError:
+        return damaged(self.folder, "", "the mixture was rebuilt after it was opened", "Open it again.")
+
     def ref(self, member: Member) -> ShardRef:
         """Refuses a member whose files have changed since the mixture was made."""
-        names = [*member.files.values(), table_name(member.stem)]
-        for fault in file_faults(self.folder, [self.listed[name] for name in names]):
+        table = table_name(member.stem)
+        if recorded_checksum(f"{self.folder}/{table}", self.folder) not in (None, self.listed[table]["blake3"]):
+            raise self.rebuilt()
+        for fault in file_faults(self.folder, [self.listed[name] for name in [*member.files.values(), table]]):
             raise FaultError(fault)
         files = {role: f"{self.folder}/{name}" for role, name in member.files.items()}
         return ShardRef(

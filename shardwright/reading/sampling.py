@@ -9,7 +9,6 @@ import numpy as np
 
 from shardwright.batches.ragged import Array
 from shardwright.errors import DataError
-from shardwright.formats.faults import damaged
 from shardwright.reading.chain import in_range
 from shardwright.reading.mixture import Mixture
 from shardwright.reading.order import Order, OwnOrder
@@ -46,7 +45,7 @@ class Samples:
     def _mixture(self) -> Mixture:
         folder, fingerprint, _, _ = self._state
         if (mixture := Mixture.open(folder)).fingerprint != fingerprint:
-            raise damaged(folder, "", "the mixture was rebuilt after it was opened", "Open it again.")
+            raise mixture.rebuilt()
         return mixture
 
     @cached_property

@@ -71,7 +71,7 @@ class ReadDataset(WritingStep):
         measured = {dataset.name: measure(dataset, job.work) for dataset in job.datasets}
         packing, preference = self._packing(measured)
         pad = self._pad(tokenizer, needed=packing != "concatenate" and not preference)
-        owners, tasks = zip(*self._tasks(job, measured, packing), strict=True)
+        owners, tasks = zip(*self._tasks(job, measured, packing, preference), strict=True)
         members, tables, links = zip(*job.run_all("packing", tasks), strict=True)
         sources = [
             blend.source_of(name, own, self.sequence_length, packing == "concatenate")
@@ -136,16 +136,17 @@ class ReadDataset(WritingStep):
             raise SettingError("pad", f"{pad} is outside the vocabulary of {tokenizer.vocab_size:,} IDs.")
         return pad
 
-    def _tasks(self, job: Job, measured: dict[str, list[Measured]], packing: str) -> list[tuple[str, PackShard]]:
+    def _tasks(
+        self, job: Job, measured: dict[str, list[Measured]], packing: str, preference: bool
+    ) -> list[tuple[str, PackShard]]:
         shards = [(name, shard) for name, own in measured.items() for shard in own]
         stems = blend.stems([f"{name}__{shard.shard.name}" for name, shard in shards])
         tasks, before = [], Counter[tuple[str, str]]()
         for (name, shard), stem in zip(shards, stems, strict=True):
-            ref = shard.shard
-            tasks.append(
-                (name, PackShard(view_folder(job), ref, stem, packing, self.sequence_length, before[name, ref.split]))
-            )
-            before[name, ref.split] += shard.tokens
+            ref, key = shard.shard, (name, shard.shard.split)
+            task = PackShard(view_folder(job), ref, stem, packing, self.sequence_length, preference, before[key])
+            tasks.append((name, task))
+            before[key] += shard.tokens
         return tasks
 
     def _samples(self, sources: Sequence[Source]) -> dict[str, int]:

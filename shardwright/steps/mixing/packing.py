@@ -39,12 +39,13 @@ class PackShard(Task[tuple[Member, FileRecord, list[LinkRecord]]]):
     stem: str
     packing: str
     length: int
+    preference: bool
     tokens_before: int  # in its input's split
 
     def run(self) -> tuple[Member, FileRecord, list[LinkRecord]]:
         ref, shard = self.ref, self.ref.open(check=False)
-        if shard.spans:
-            _check_spans(shard, self.length)
+        if shard.spans or self.preference:
+            _check_spans(shard, self.length, self.preference)
         table = TableWriter(self.place.staging / table_name(self.stem))
         if self.packing == "concatenate":
             found = _windows(shard, self.length, self.tokens_before % self.length)
@@ -128,8 +129,7 @@ def _whole_pieces(shard: Shard, length: int, pack: bool) -> Iterator[Pieces]:
             samples += int(bins.max()) + 1
 
 
-def _check_spans(shard: Shard, length: int) -> None:
-    pairs = any(kind in shard.spans for kind in PAIR_KINDS)
+def _check_spans(shard: Shard, length: int, pairs: bool) -> None:
     for first, last in chunks(0, shard.num_documents):
         numbers, sizes, bounds = np.arange(first, last), shard.sizes(first, last), shard.bounds(first, last)
         counts = {kind: clip(source.take(numbers), sizes).lengths for kind, source in shard.spans.items()}
@@ -143,6 +143,6 @@ def _check_spans(shard: Shard, length: int) -> None:
         whole = np.all([counts.get(kind, np.zeros_like(sizes)) == 1 for kind in PAIR_KINDS], axis=0)
         if pairs and len(odd := np.flatnonzero((sizes > 0) & ~(whole & (np.diff(bounds) == 1)))):
             raise DataError(
-                f"Document {shard.origins.take(numbers[odd[:1]]).id(0)!r} stands among preference pairs, but is not one "
-                "sequence with one chosen and one rejected span. Keep pairs in a dataset of their own."
+                f"Document {shard.origins.take(numbers[odd[:1]]).id(0)!r} stands among preference pairs, but is not "
+                "one sequence with one chosen and one rejected span. Keep pairs in a dataset of their own."
             )
