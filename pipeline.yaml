@@ -25,6 +25,10 @@ steps:
 
   - type: validate
 
+  - type: read-dataset
+    name: mix
+    sequence_length: ${length}
+
   - type: convert
     name: fast
     input: corpus
