@@ -10,6 +10,7 @@ import numpy as np
 from shardwright.batches.ragged import Array, Ragged, gather, offsets_of
 
 SPAN_KINDS = ("loss_masking_spans", "chosen_spans", "rejected_spans")
+MASKED, CHOSEN, REJECTED = SPAN_KINDS
 
 
 def file_label(name: str) -> str:

@@ -25,3 +25,27 @@ def covered(spans: Ragged, sizes: Array) -> int:
     begin, end = values[np.argsort(values[:, 0], kind="stable")].T
     reach = np.maximum.accumulate(end)
     return int((reach - np.maximum(begin, np.r_[0, reach[:-1]][: len(begin)])).sum())
+
+
+def one_each(begin: Array, end: Array) -> Ragged:
+    """One span for each document."""
+    return Ragged(np.column_stack([begin, end]), np.arange(len(begin) + 1))
+
+
+def sum_by_document(spans: Ragged, amounts: Array) -> Array:
+    """Each document's total of `amounts`, which has a number for each span."""
+    return np.diff(offsets_of(amounts)[spans.offsets])
+
+
+def merge(spans: Ragged) -> Ragged:
+    """The same positions as sorted spans of which none is empty and no two touch."""
+    kept = spans.values[:, 0] < spans.values[:, 1]
+    if not kept.any():
+        return Ragged(np.zeros((0, 2), np.int64), np.zeros_like(spans.offsets))
+    stride = int(spans.values.max()) + 1  # sets the documents apart on one line
+    values = (spans.values + np.repeat(np.arange(len(spans)) * stride, spans.lengths)[:, None])[kept]
+    begin, end = values[np.argsort(values[:, 0], kind="stable")].T
+    reach = np.maximum.accumulate(end)
+    apart = begin[1:] > reach[:-1]
+    values = np.column_stack([begin[np.r_[True, apart]], reach[np.r_[apart, True]]])
+    return Ragged(values % stride, np.searchsorted(values[:, 0], np.arange(len(spans) + 1) * stride))

@@ -8,8 +8,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, StrictBool
 
-from shardwright.batches.documents import Documents
-from shardwright.batches.rows import Rows, Tally
+from shardwright.batches.documents import CHOSEN, MASKED, REJECTED, Documents
+from shardwright.batches.rows import RowFailure, Rows, Tally
 from shardwright.errors import SettingError
 from shardwright.schemas.fields import PositiveLength
 from shardwright.schemas.manifest import TokenizerRecord
@@ -17,14 +17,13 @@ from shardwright.steps.base import Kind, Scope, Stage, StreamStep, Traits
 from shardwright.steps.journal import write_whole
 from shardwright.steps.reporter import Reporter
 from shardwright.tokenization.allow_list import refusal
+from shardwright.tokenization.encoder import Encoder
 from shardwright.tokenization.files import MAIN_FILE, find_tokenizer
+from shardwright.tokenization.finishing import QUOTED, Finisher
 from shardwright.tokenization.kinds import kind_of
-from shardwright.tokenization.limit import Limit
 from shardwright.tokenization.markers import Markers
 from shardwright.tokenization.summary import prepare
-from shardwright.tokenization.text_rows import QUOTED, TextRows
-
-_OTHER_ROLES = {"loss_masking_spans", "prompt", "completion", "chosen", "rejected", "messages"}
+from shardwright.tokenization.text_rows import ByForm, CompletionRows, Convert, MaskedTextRows, PairRows, TextRows
 
 _PathOrName = Annotated[str, BeforeValidator(lambda value: fspath(value) if isinstance(value, PathLike) else value)]
 
@@ -55,17 +54,24 @@ class Tokenize(StreamStep):
     overlong: Literal["fail", "drop", "truncate"] = Field(
         default="fail", description="What to do with a document over `max_tokens`. Truncating keeps the end marker."
     )
+    chat_template: _PathOrName | None = Field(
+        default=None, description="The Jinja template for messages, or its file. Default: the tokenizer's own."
+    )
+    train_on: Literal["assistant", "last", "all"] = Field(
+        default="assistant",
+        description="What is learned of a conversation: every `assistant` turn, the `last` one, or `all` its tokens.",
+    )
     engine: Literal["auto", "reference"] = Field(
         default="auto",
         description="`auto` uses gigatoken wherever it gives the reference's IDs. This never changes an ID.",
     )
 
     def make_stage(self, scope: Scope, given: Traits) -> Stage:
-        _check_roles(given.roles)
+        span_kinds = self._span_kinds(given.roles)
         files = find_tokenizer(self.tokenizer, self.revision, scope.base)
         prepared = prepare(files, self.special_tokens, self.bos, self.eos, scope.output / ".state" / "tokenizers")
         definition, parse, markers = prepared.encoder.definition, prepared.encoder.parse, prepared.markers
-        limit = self._limit(markers)
+        finish = self._finisher(markers)
         record = TokenizerRecord(
             name=files.name,
             identity=definition.identity,
@@ -79,18 +85,30 @@ class Tokenize(StreamStep):
             "bos": markers.bos,
             "eos": markers.eos,
             "special_tokens": "text" if not parse else "parse" if parse == definition.specials else sorted(parse),
-            "max_tokens": limit.max_tokens,
-            "overlong": limit.overlong,
+            "max_tokens": self.max_tokens,
+            "overlong": self.overlong,
         }
-        traits = replace(given, tokenizer=record, attachments={**given.attachments, MAIN_FILE: files.text})
-        return _Tokenizing(settings, traits, TextRows(prepared.encoder, markers, limit), self.engine, prepared.summary)
+        attachments = {**given.attachments, MAIN_FILE: files.text}
+        traits = replace(given, tokenizer=record, span_kinds=span_kinds, attachments=attachments)
+        convert = _converter(given, prepared.encoder, markers, finish, chat=_no_chat)
+        return _Tokenizing(settings, traits, convert, prepared.encoder, markers, self.engine, prepared.summary)
 
-    def _limit(self, markers: Markers) -> Limit:
+    def _span_kinds(self, roles: frozenset[str]) -> tuple[str, ...]:
+        if "text" in roles:
+            for key in ("chat_template", "train_on"):
+                if getattr(self, key) != type(self).model_fields[key].default:
+                    raise SettingError(key, "this is for conversations, and these rows are `text`. Check `columns`.")
+            return (MASKED,) if MASKED in roles else ()
+        if "chosen" in roles:
+            return CHOSEN, REJECTED
+        return () if "messages" in roles and self.train_on == "all" else (MASKED,)
+
+    def _finisher(self, markers: Markers) -> Finisher:
         if self.max_tokens is None and self.overlong != "fail":
             raise SettingError("overlong", f"`{self.overlong}` needs `max_tokens`, to say what is too long.")
         if self.max_tokens is not None and self.max_tokens <= len(markers):
             raise SettingError("max_tokens", f"this leaves no room for text, as the markers take {len(markers)}.")
-        return Limit(self.max_tokens, self.overlong)
+        return Finisher(self.max_tokens, self.overlong)
 
 
 def describe_tokenizer(name: str, scope: Scope) -> tuple[TokenizerRecord, dict[str, bytes]]:
@@ -100,18 +118,30 @@ def describe_tokenizer(name: str, scope: Scope) -> tuple[TokenizerRecord, dict[s
     return traits.tokenizer, dict(traits.attachments)
 
 
-def _check_roles(roles: frozenset[str]) -> None:
-    if other := sorted(roles & _OTHER_ROLES):
-        raise SettingError("input", f"tokenize takes rows of plain `text`, and these have `{other[0]}`.")
-    if "text" not in roles:
-        raise SettingError("input", "these rows have no `text`. Name its field in the source's `columns`.")
+def _converter(given: Traits, encoder: Encoder, markers: Markers, finish: Finisher, chat: Convert) -> Convert:
+    """The roles decide the kind of row. `chat` takes every row that holds lists of messages."""
+    if "messages" in given.roles:
+        return chat
+    if "chosen" in given.roles:
+        return ByForm(PairRows.roles, PairRows(encoder, markers, finish), chat)
+    if "completion" in given.roles:
+        return ByForm(CompletionRows.roles, CompletionRows(encoder, markers, finish), chat)
+    if MASKED in given.roles:
+        return MaskedTextRows(encoder, markers, finish, inclusive=given.span_end == "inclusive")
+    return TextRows(encoder, markers, finish)
+
+
+def _no_chat(rows: Rows, tally: Tally) -> Documents:
+    raise RowFailure(rows.file[0], rows.row[0], "lists of messages can't be tokenized yet. Give strings.")
 
 
 @dataclass
 class _Tokenizing(Stage):
     settings: dict[str, Any]
     traits: Traits
-    convert: TextRows
+    convert: Convert
+    encoder: Encoder
+    markers: Markers
     engine: str
     summary: dict[Path, bytes]
     unprobed: bool = False
@@ -121,7 +151,7 @@ class _Tokenizing(Stage):
         # breaks up its huge pages, and a cluster's processors may differ from the parent's.
         if self.unprobed:
             self.unprobed = False
-            if reason := self.convert.encoder.choose_fast():
+            if reason := self.encoder.choose_fast():
                 tally.warnings.add(f"Using the slower reference engine after all, because {reason}.")
         return self.convert(rows, tally)
 
@@ -129,7 +159,7 @@ class _Tokenizing(Stage):
         for path, data in self.summary.items():
             if path.parent.parent.is_dir():  # a run has made its `.state` by now
                 write_whole(path, data, sync=False)
-        encoder, markers = self.convert.encoder, self.convert.markers
+        encoder, markers = self.encoder, self.markers
         reason = "`engine` is reference" if self.engine == "reference" else refusal(encoder.definition)
         self.unprobed = reason is None
         if reason is None:
@@ -145,7 +175,7 @@ class _Tokenizing(Stage):
     def conclude(self, dropped: Mapping[str, int], noted: Mapping[str, int], reporter: Reporter) -> None:
         if not (count := noted.get(QUOTED)):
             return
-        encoder = self.convert.encoder
+        encoder = self.encoder
         quotable = [token for token in encoder.definition.added if token.special and token.content not in encoder.parse]
         encoded = encoder.reference.encode([token.content for token in quotable])
         pieces = [token.id for token, ids in zip(quotable, encoded, strict=True) if token.id in ids]
@@ -158,5 +188,5 @@ class _Tokenizing(Stage):
         reporter.warn(warning)
 
     def _spell(self, ids: list[int]) -> str:
-        backend = self.convert.encoder.reference.backend
+        backend = self.encoder.reference.backend
         return ", ".join(f"{backend.id_to_token(id)!r} (ID {id})" for id in ids)

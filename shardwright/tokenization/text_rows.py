@@ -1,62 +1,200 @@
-"""Rows of plain `text`."""
+"""The kinds of row that are made of strings. A text is cut at every span's edge, and each piece is encoded alone."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import chain, groupby, pairwise
+from os.path import commonprefix
+from typing import Any, ClassVar
 
 import numpy as np
 
-from shardwright.batches.documents import Documents
+from shardwright.batches.documents import CHOSEN, MASKED, REJECTED, Documents
+from shardwright.batches.ragged import Array, Ragged, offsets_of
 from shardwright.batches.rows import Rows, Tally
-from shardwright.tokenization.encoder import Encoded, Encoder
-from shardwright.tokenization.limit import Limit
+from shardwright.formats.spans import one_each
+from shardwright.tokenization.encoder import Encoder
+from shardwright.tokenization.finishing import Draft, Finisher
 from shardwright.tokenization.markers import Markers
+from shardwright.tokenization.row_checks import BadRow, read_spans, sift, string
 
-EMPTY = "empty"
-QUOTED = "quoted_special_token"
+Convert = Callable[[Rows, Tally], Documents]  # what each kind of row is
 
 
 @dataclass(frozen=True)
-class TextRows:
+class _StringRows(ABC):
     encoder: Encoder
     markers: Markers
-    limit: Limit
+    finish: Finisher
+
+    roles: ClassVar[tuple[str, ...]]
 
     def __call__(self, rows: Rows, tally: Tally) -> Documents:
-        rows, encoded = self._encode(rows, tally)
-        ids = encoded.ids
-        kept = ids.lengths > len(self.markers)
-        tally.drop(EMPTY, rows.file[~kept])
-        ids, kept = self.limit.apply(ids, kept, len(self.markers.after), rows, tally)
-        tally.note(QUOTED, rows.file[[position for position in encoded.quoting if kept[position]]])
-        if kept.all():
-            return Documents.whole(ids, rows.origins())
-        positions = np.flatnonzero(kept)
-        return Documents.whole(ids.take(positions), rows.origins().take(positions))
-
-    def _encode(self, rows: Rows, tally: Tally) -> tuple[Rows, Encoded]:
-        """The good rows and their IDs. Bad ones are rare, so rows are looked at singly only after a failure."""
-        texts = rows.columns["text"]
-        if set(map(type, texts)) <= {str}:
-            try:
-                return rows, self.encoder.encode(texts, self.markers.bos, self.markers.after)
-            except (TypeError, ValueError):
-                pass
-        good = []
-        for position, text in enumerate(texts):
-            if fault := self._fault(text):
-                tally.bad(rows.file[position], rows.row[position], fault)
-            else:
-                good.append(position)
-        rows = rows.take(good)
-        return rows, self.encoder.encode(rows.columns["text"], self.markers.bos, self.markers.after)
-
-    def _fault(self, text: object) -> str | None:
-        if not isinstance(text, str):
-            return f"`text` is {type(text).__name__}, not a string. Have the step before tokenize give a string."
+        rows, parts = self._read_all(rows, tally)
         try:
-            text.encode()
-            self.encoder.encode([text])
-        except UnicodeEncodeError as error:
-            return f"`text` has the lone surrogate {text[error.start]!a} at character {error.start}. Remove it."
+            draft = self._draft(rows, parts)
+        except (TypeError, ValueError):  # rare, so rows are encoded singly only after a failure
+            draft = self._draft(*sift(rows, tally, self._read_and_try, *self.roles))
+        return self.finish(draft, tally)
+
+    def _read_all(self, rows: Rows, tally: Tally) -> tuple[Rows, list[Any]]:
+        return sift(rows, tally, self._read, *self.roles)
+
+    def _read_and_try(self, *values: Any) -> Any:
+        part = self._read(*values)
+        try:
+            self.encoder.encode(self._pieces(part))
         except ValueError as error:
-            return f"the tokenizer can't encode `text` ({error}). Give the tokenizer an unknown token."
-        return None
+            raise BadRow(f"the tokenizer can't encode the text ({error}). Give it an unknown token.") from None
+        return part
+
+    @abstractmethod
+    def _read(self, *values: Any) -> Any:
+        """What `_draft` needs of one row, or a `BadRow`."""
+
+    def _pieces(self, part: Any) -> Sequence[str]:
+        return list(part)
+
+    @abstractmethod
+    def _draft(self, rows: Rows, parts: list[Any]) -> Draft: ...
+
+    def _encode(self, pieces: Sequence[Sequence[str]]) -> tuple[Ragged, Array, list[int]]:
+        """The IDs of every row's pieces, the number of each row's first piece, and the rows that quote a token."""
+        first = offsets_of(np.fromiter(map(len, pieces), np.int64, len(pieces)))
+        encoded = self.encoder.encode(list(chain.from_iterable(pieces)))
+        quoting = np.unique(np.searchsorted(first, encoded.quoting, "right") - 1).tolist()
+        return encoded.ids, first, quoting
+
+    def _marked(self, ids: Ragged) -> Ragged:
+        """Each item between the markers."""
+        bos, after = self.markers.bos, self.markers.after
+        places = np.column_stack([ids.offsets[:-1]] * len(bos) + [ids.offsets[1:]] * len(after) or [ids.offsets[:0]])
+        values = np.insert(ids.values, places.ravel(), np.tile(np.array(bos + after, ids.values.dtype), len(ids)))
+        return Ragged.from_lengths(values, ids.lengths + len(self.markers))
+
+
+class TextRows(_StringRows):
+    """`text`."""
+
+    roles = ("text",)
+
+    def _read_all(self, rows: Rows, tally: Tally) -> tuple[Rows, list[Any]]:
+        texts = rows.columns["text"]  # the hot path: no Python code runs for a row
+        return (rows, texts) if set(map(type, texts)) <= {str} else super()._read_all(rows, tally)
+
+    def _read(self, *values: Any) -> str:
+        return string("text", values[0])
+
+    def _pieces(self, part: str) -> Sequence[str]:
+        return [part]
+
+    def _draft(self, rows: Rows, parts: list[str]) -> Draft:
+        encoded = self.encoder.encode(parts, self.markers.bos, self.markers.after)
+        empty = encoded.ids.lengths == len(self.markers)
+        return Draft(rows, encoded.ids, ending=len(self.markers.after), empty=empty, quoting=encoded.quoting)
+
+
+_Cut = tuple[list[str], list[int]]  # a text's pieces, and the piece at which each span begins and ends
+
+
+@dataclass(frozen=True)
+class MaskedTextRows(_StringRows):
+    """`text` with `loss_masking_spans` in characters. The markers are outside every span."""
+
+    inclusive: bool
+
+    roles = ("text", MASKED)
+
+    def _read(self, *values: Any) -> _Cut:
+        text = string("text", values[0])
+        edges = list(chain.from_iterable(read_spans(values[1], len(text), "characters", self.inclusive)))
+        cuts = sorted({0, len(text), *edges})
+        number = {cut: position for position, cut in enumerate(cuts)}
+        return [text[begin:end] for begin, end in pairwise(cuts)], [number[edge] for edge in edges]
+
+    def _pieces(self, part: _Cut) -> Sequence[str]:
+        return part[0]
+
+    def _draft(self, rows: Rows, parts: list[_Cut]) -> Draft:
+        pieces, first, quoting = self._encode([pieces for pieces, _ in parts])
+        counts = np.array([len(edges) // 2 for _, edges in parts], np.int64)
+        edges = np.fromiter(chain.from_iterable(edges for _, edges in parts), np.int64).reshape(-1, 2)
+        own = np.repeat(first[:-1], counts)[:, None]
+        spans = Ragged.from_lengths(pieces.offsets[own + edges] - pieces.offsets[own] + len(self.markers.bos), counts)
+        ids, ending = Ragged(pieces.values, pieces.offsets[first]), len(self.markers.after)
+        return Draft(rows, self._marked(ids), {MASKED: spans}, ending, empty=ids.lengths == 0, quoting=quoting)
+
+
+class CompletionRows(_StringRows):
+    """`prompt` and `completion`. Everything before the completion is masked."""
+
+    roles = ("prompt", "completion")
+
+    def _read(self, *values: Any) -> tuple[str, str]:
+        return string("prompt", values[0]), string("completion", values[1])
+
+    def _draft(self, rows: Rows, parts: list[tuple[str, str]]) -> Draft:
+        pieces, first, quoting = self._encode(parts)
+        prompt = pieces.lengths[::2] + len(self.markers.bos)
+        spans = {MASKED: one_each(np.zeros_like(prompt), prompt)}
+        ids, ending = Ragged(pieces.values, pieces.offsets[first]), len(self.markers.after)
+        return Draft(rows, self._marked(ids), spans, ending, empty=ids.lengths == 0, quoting=quoting)
+
+
+class PairRows(_StringRows):
+    """`chosen` and `rejected`, as `BOS prompt chosen EOS BOS prompt rejected EOS`."""
+
+    roles = ("prompt", "chosen", "rejected")
+
+    def _read(self, *values: Any) -> tuple[str, str, str]:
+        chosen, rejected = string("chosen", values[1]), string("rejected", values[2])
+        if values[0] is not None:
+            return string("prompt", values[0]), chosen, rejected
+        cut = common_start(chosen, rejected)
+        return chosen[:cut], chosen[cut:], rejected[cut:]
+
+    def _draft(self, rows: Rows, parts: list[tuple[str, str, str]]) -> Draft:
+        pieces, first, quoting = self._encode(parts)
+        laid = pieces.take((first[:-1, None] + np.array([0, 1, 0, 2])).ravel())
+        halves = self._marked(Ragged(laid.values, laid.offsets[::2]))
+        ids, middle = Ragged(halves.values, halves.offsets[::2]), halves.lengths[::2]
+        prompt = pieces.lengths[::3] + len(self.markers.bos)
+        spans = {CHOSEN: one_each(prompt, middle), REJECTED: one_each(middle + prompt, ids.lengths)}
+        empty = ids.lengths == 2 * len(self.markers)
+        return Draft(rows, ids, spans, len(self.markers.after), empty=empty, quoting=quoting)
+
+
+def common_start(first: str, second: str) -> int:
+    """How many characters of two texts are their prompt.
+
+    The cut never splits a word of a script that has spaces, and falls before a space, which tokenizers join to the
+    word after it. Each answer keeps some text.
+    """
+    same = min(len(commonprefix([first, second])), max(min(len(first), len(second)) - 1, 0))
+    while same and _in_word(first[same - 1]) and (_in_word(first[same]) or _in_word(second[same])):
+        same -= 1
+    return len(first[:same].rstrip(" "))
+
+
+def _in_word(character: str) -> bool:
+    unspaced = "\u0e00" <= character <= "\u0eff" or "\u2e80" <= character <= "\u9fff"  # Thai, Lao, Chinese, Japanese
+    return character.isalnum() and not unspaced
+
+
+@dataclass(frozen=True)
+class ByForm:
+    """Roles that hold strings or lists of messages, which only the rows can tell. Each run of one form is a batch."""
+
+    roles: tuple[str, ...]
+    strings: Convert
+    messages: Convert
+
+    def __call__(self, rows: Rows, tally: Tally) -> Documents:
+        columns = [rows.columns[role] for role in self.roles if role in rows.columns]
+        listed = [list in map(type, values) for values in zip(*columns, strict=True)]
+        if len(set(listed)) < 2:
+            return (self.messages if any(listed) else self.strings)(rows, tally)
+        runs = groupby(range(len(rows)), listed.__getitem__)
+        return Documents.join(
+            [(self.messages if form else self.strings)(rows.take([*run]), tally) for form, run in runs]
+        )

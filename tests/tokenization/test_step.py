@@ -206,7 +206,7 @@ def test_a_remote_worker_needs_only_the_pickle(started, folder):
     assert stage.traits.attachments == {"tokenizer.json": (folder / "tokenizer.json").read_bytes()}
     shutil.rmtree(folder)
     copy = pickle.loads(pickle.dumps(stage))
-    assert copy.convert.encoder.is_fast == stage.convert.encoder.is_fast
+    assert copy.encoder.is_fast == stage.encoder.is_fast
     assert run(copy, [*b.TEXTS, b.END])[0].tokens.tolist() == run(stage, [*b.TEXTS, b.END])[0].tokens.tolist()
 
 
