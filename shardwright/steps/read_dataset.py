@@ -64,11 +64,14 @@ class ReadDataset(WritingStep):
             raise SettingError("token_budget", f"this is less than one sample of {self.sequence_length:,} tokens.")
         settings = super().recorded_settings()
         del settings["root"]
-        return settings | {"weights": self.input if isinstance(self.input, dict) else None}
+        # The inputs' names and order decide the order of the samples.
+        weights = self.input if isinstance(self.input, dict) else None
+        return settings | {"sources": self.input_names(), "weights": weights}
 
     def build(self, job: Job) -> Manifest:
         tokenizer = common_tokenizer(job.inputs)
-        measured = {dataset.name: measure(dataset, job.work) for dataset in job.datasets}
+        names = self.input_names() or [job.datasets[0].name]  # as written: an `each` key is not its dataset's name
+        measured = {name: measure(dataset, job.work) for name, dataset in zip(names, job.datasets, strict=True)}
         packing, preference = self._packing(measured)
         pad = self._pad(tokenizer, needed=packing != "concatenate" and not preference)
         owners, tasks = zip(*self._tasks(job, measured, packing, preference), strict=True)

@@ -101,6 +101,23 @@ def test_changed_weights_rebuild_to_what_a_first_run_gives(two):
     assert contents(two.build) == two.clean_build()
 
 
+def test_reordered_inputs_rebuild_to_what_a_first_run_gives(two):
+    mix(two, input={"a": 1, "b": 3}, root="/data")
+    mix(two, input={"b": 3, "a": 1}, root="/data")
+    assert contents(two.build) == two.clean_build()
+
+
+def test_weights_may_name_the_keys_of_a_group(two):
+    group = {
+        "each": {"web": {"at": "a"}, "code": {"at": "b"}},
+        "steps": [{"type": "open", "path": "${at}"}, {"type": "validate"}],
+    }
+    two.steps(group, {"type": "read-dataset", "input": {"code": 3, "web": 1}, "sequence_length": 16}).run(workers=1)
+    sources = two.manifest("mixture")["mixture"]["sources"]
+    found = [(source["name"], source["share"], source["portions"]["train"]["tokens"]) for source in sources]
+    assert found == [("code", 0.75, 1600), ("web", 0.25, 320)]
+
+
 def test_different_tokenizers_are_refused_by_name(project):
     spec = json.loads((project.root / "tokenizer/tokenizer.json").read_text())
     spec["model"]["merges"].pop()
