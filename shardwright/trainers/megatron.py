@@ -23,10 +23,11 @@ def config(mixture: Mixture, places: Places) -> Config:
     if refusal := next(_refusals(mixture, blends), None):
         return Config(MEGATRON, refusal=refusal)
     listed = {key: _listed(entries, places) for key, entries in blends.items()}
-    flags = _flags(mixture, blends, places)
+    # One line, since `eval` would run a second one as a command.
+    line = " ".join(f"{flag} {_word(str(value))}" for flag, value in _flags(mixture, blends, places).items())
     files = {
         _BLENDS: f"{json.dumps(listed, indent=2)}\n".encode(),
-        _ARGUMENTS: os.fsencode("".join(f"{flag} {_word(str(value))}\n" for flag, value in flags.items())),
+        _ARGUMENTS: os.fsencode(f"{line}\n"),
     }
     return Config(MEGATRON, files, notes=list(_notes(mixture, splits)), warnings=list(_left_out(mixture, splits)))
 
