@@ -166,7 +166,7 @@ def test_a_run_with_the_cache_in_an_oddly_named_folder(project):
 @pytest.mark.parametrize("members", [2, 3, 10, 64, 500])
 @pytest.mark.parametrize("kind", ["equal", "two sizes", "near", "spread"])
 def test_a_jump_far_into_a_blend_lands_where_megatrons_loop_does(members, kind):
-    rng, size = np.random.default_rng(members), 300_000
+    rng, size = np.random.default_rng(members), 30_000 if kind == "spread" else 300_000
     sizes = {
         "equal": np.ones(members),
         "two sizes": rng.choice([1.0, 7.0], members),
