@@ -99,6 +99,8 @@ def read_text(path: Path) -> str:
         raise ConfigError(f"{path}: the file can't be read: {error.strerror}.") from None
     if len(data) > MAX_BYTES:
         raise ConfigError(f"{path}: a pipeline file has at most {MAX_BYTES >> 20} MiB. Is this a data file?")
+    if data.startswith(b"version https://git-lfs."):
+        raise ConfigError(f"{path}: this is a Git LFS pointer, not the file itself. Run `git lfs pull`.")
     encoding = _encoding(data)
     try:
         return re.sub(r"\r\n?", "\n", data.decode(encoding))

@@ -2,8 +2,9 @@
 
 import csv
 import io
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -11,7 +12,7 @@ from shardwright.sources import records, streams
 from shardwright.sources.json_values import LENIENT
 from shardwright.sources.layout import Layout
 from shardwright.sources.options import STRUCTURED, Options
-from shardwright.sources.records import MARK, FileFault, Record, Records, gather, missing_column, too_long
+from shardwright.sources.records import MARK, FileFault, Record, Records, gather, listed, missing_column, too_long
 
 _TITLE_ROWS = 20
 
@@ -21,18 +22,29 @@ class _Header(NamedTuple):
     separator: str
     line: int  # where it ends
     spaced: bool  # a space follows each separator, so that it is no part of the cells
+    rival: Callable[[], list[str] | None]  # a row above that could as well be the header
+
+
+def _rival(rows: list[list[str]], number: int) -> list[str] | None:
+    """A data row may hold a column's name, as `text` in a column of types. It is then no wider than its header."""
+    blank = [not any(row) for row in rows]
+    width = len(rows[number])
+    if number and blank[number - 1] and not any(blank[number + 1 : number + 2]):  # set apart, as below a title
+        return None
+    return next((row for row in rows[:number] if len(row) == width and sum(map(bool, row)) >= max(2, width - 1)), None)
 
 
 def _candidates(layout: Layout) -> Iterator[_Header]:
     text = layout.head.decode("utf-8", MARK)
     lines = io.StringIO(text, newline="").readlines()
     for separator in "\t,;|" if layout.format == "tsv" else ",;\t|":
-        rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-        for row in islice(rows, _TITLE_ROWS):
-            names = [name.strip() for name in row]
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        ends = [([name.strip() for name in row], reader.line_num) for row in islice(reader, _TITLE_ROWS + 1)]
+        rows = [names for names, _ in ends]
+        for number, (names, line) in enumerate(ends[:_TITLE_ROWS]):
             if any(names):
-                spaced = 0 < lines[rows.line_num - 1].count(f"{separator} ") == len(names) - 1
-                yield _Header(names, separator, rows.line_num, spaced)
+                spaced = 0 < lines[line - 1].count(f"{separator} ") == len(names) - 1
+                yield _Header(names, separator, line, spaced, partial(_rival, rows, number))
 
 
 def _header(layout: Layout, options: Options) -> _Header | None:
@@ -47,6 +59,11 @@ def _header(layout: Layout, options: Options) -> _Header | None:
             raise missing_column(name, header.names)
         if header and header.names.count(name) > 1:
             raise FileFault(f"the header at line {header.line} has two columns called {name!r}. Rename one.")
+    if header and (rival := header.rival()):
+        raise FileFault(
+            f"line {header.line} holds {listed(options.fields)}, but a row above it looks like the header: "
+            f"{listed(rival)}. If it is, set `columns` to match. If it is a title, remove it."
+        )
     return header
 
 
@@ -73,9 +90,12 @@ def _records(content: streams.Stream, header: _Header, options: Options) -> Iter
     lines = islice(_lines(content), header.line, None)
     rows = csv.reader(lines, delimiter=header.separator, skipinitialspace=header.spaced, strict=True)
     line = header.line + 1
+    first, *rest = header.names
     try:
         for row in rows:
-            if len(row) >= width and not any(row[len(header.names) :]):
+            if width > 1 and row[1:] == rest and row[0].lstrip("\ufeff") == first:
+                yield Record((), line, 0, "the header is repeated, as in files that were joined. Remove it.")
+            elif len(row) >= width and not any(row[len(header.names) :]):
                 values = [_value(row[n], *kind) for n, *kind in wanted]
                 yield Record(values, line, sum(len(row[n]) for n, _, _ in wanted))
             elif "".join(row).strip():
@@ -83,6 +103,8 @@ def _records(content: streams.Stream, header: _Header, options: Options) -> Iter
                 yield Record((), line, 0, f"{fault} Quote each cell that holds {header.separator!r} or a line break.")
             line = header.line + rows.line_num + 1
     except csv.Error as error:
+        if "field limit" in str(error):
+            raise too_long(f"the cell at line {line}, whose quote may be unclosed,") from None
         raise FileFault(
             f"the row at line {line} has a stray or unclosed quote ({error}). "
             "Put quotes around the whole cell, and double those inside it."

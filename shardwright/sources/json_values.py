@@ -14,6 +14,7 @@ TOO_DEEP = "the JSON is nested too deeply; the limit is about 900 levels."
 
 # Takes NaN, Infinity, lone surrogates, and integers that are too long for `int`.
 LENIENT = json.JSONDecoder(parse_int=lambda digits: int(digits) if len(digits) <= 4300 else float(digits))
+_OPENS_LINES = re.compile(rb"\[\s*([{\]\"]|$)|\{[ \t]*[\r\n]\s*\"")
 _SPACE = re.compile(r"[ \t\r\n\ufeff]*")
 
 
@@ -58,7 +59,7 @@ def check_columns(sample: Iterator[Any], options: Options) -> None:
 def spans_lines(head: bytes) -> bool:
     """Whether a file that starts so is an array or a run of objects, rather than JSON Lines."""
     head = head.lstrip()
-    if re.match(rb"\[\s*([{\]\"]|$)|\{\s*[\r\n]\s*\"", head):
+    if _OPENS_LINES.match(head):
         return True
     line, _, rest = head.partition(b"\n")
     if line.rstrip().endswith(b"}") and b"}\r{" not in line and rest:
@@ -82,8 +83,8 @@ class _Scanner:
         """Double what is held, so that a long value is parsed only a few times."""
         pieces = [self._text[self._at :]]
         wanted = len(pieces[0])
-        if wanted > records.MAX_ROW_BYTES:
-            raise too_long(f"the value at line {self.line}")
+        self._check_length(wanted)
+        wanted = min(wanted, records.MAX_ROW_BYTES - wanted)
         for piece in self._texts:
             pieces.append(piece)
             if (wanted := wanted - len(piece)) < 0:
@@ -91,6 +92,10 @@ class _Scanner:
         if len(pieces) > 1:
             self._text, self._at = "".join(pieces), 0
         return len(pieces) > 1
+
+    def _check_length(self, length: int) -> None:
+        if length > records.MAX_ROW_BYTES:
+            raise too_long(f"the value at line {self.line}")
 
     def _move(self, to: int) -> None:
         self.line += self._text.count("\n", self._at, to)
@@ -125,6 +130,7 @@ class _Scanner:
                 raise self.fault(error.msg.removesuffix(" at").removesuffix(" starting")) from None
             if end < len(self._text) - 16 or not self._more():  # a number might go on
                 line, size = self.line, end - self._at
+                self._check_length(size)
                 self._move(end)
                 return value, line, size
 

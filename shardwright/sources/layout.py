@@ -26,6 +26,7 @@ _UNREADABLE = {
     rb".{257}ustar(\x0000|  \x00)": "this is a tar archive. Unpack it, and name the files inside.",
     rb"\x04\x22\x4d\x18|7z\xbc\xaf\x27\x1c": "LZ4 and 7z can't be read. Unpack it, or use gzip, zstd, bzip2 or xz.",
 }
+_SIGNATURES = {re.compile(signature, re.DOTALL): problem for signature, problem in _UNREADABLE.items()}
 
 
 class Layout(NamedTuple):
@@ -66,8 +67,8 @@ def sniff(name: str, raw: Stream, options: Options) -> Layout:
             plain = False
     if streams.compression_of(head):
         raise FileFault("it is compressed more than twice over. Unpack it.")
-    for signature, problem in _UNREADABLE.items():
-        if re.match(signature, head, re.DOTALL):
+    for signature, problem in _SIGNATURES.items():
+        if signature.match(head):
             raise FileFault(problem)
     declared = _declared(name, options)
     if head.startswith(b"PAR1" if declared == "parquet" else b"PAR1\x15"):

@@ -18,7 +18,7 @@ from shardwright.sources import delimited, json_lines, json_values, streams, tex
 from shardwright.sources.files import Blocks, InputFile, check_unchanged, open_raw
 from shardwright.sources.layout import TABLES, Layout, sniff
 from shardwright.sources.options import Options
-from shardwright.sources.records import BATCH_BYTES, FileFault, Records
+from shardwright.sources.records import BATCH_BYTES, BATCH_ROWS, FileFault, Records
 from shardwright.sources.selection import select
 from shardwright.sources.streams import Lines
 from shardwright.sources.units import Unit
@@ -114,7 +114,7 @@ class Reader:
         """The unit's rows in source order, up to `limit`. A batch with a bad row is given at once, even if empty."""
         labels = [file_label(file.name) for file in unit.files]
         parts: list[_Part] = []
-        size = 0
+        size = held = 0
         for number, file in enumerate(unit.files):
             if limit == 0:
                 break
@@ -124,10 +124,10 @@ class Reader:
                     bad_rows = tally.bad_rows
                     columns, rows = select(records, self._options, file.name, number, tally, limit)
                     parts.append((number, columns, rows))
-                    size += records.size
-                    if size >= BATCH_BYTES * 3 // 4 or tally.bad_rows > bad_rows:
+                    size, held = size + records.size, held + len(rows)
+                    if size >= BATCH_BYTES * 3 // 4 or held >= BATCH_ROWS or tally.bad_rows > bad_rows:
                         yield _joined(parts, labels)
-                        parts, size = [], 0
+                        parts, size, held = [], 0, 0
                     if limit is not None and (limit := limit - len(rows)) == 0:
                         break
         if parts:

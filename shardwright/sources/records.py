@@ -11,6 +11,7 @@ from shardwright.batches.ragged import Array
 from shardwright.errors import DataError, did_you_mean
 
 BATCH_BYTES = 2_000_000
+BATCH_ROWS = 8192  # tokenizing a row takes over a kilobyte of memory, however short it is
 MAX_ROW_BYTES = 512 << 20
 
 # An error handler that turns each invalid sequence into one lone surrogate, and back into one invalid byte.
@@ -62,7 +63,7 @@ def gather(records: Iterable[Record], fields: Sequence[str], untyped: bool = Fal
         for record in stream:
             held.append(record)
             size += record.size + 32
-            if size >= BATCH_BYTES:
+            if size >= BATCH_BYTES or len(held) == BATCH_ROWS:
                 break
         if not held:
             return

@@ -155,7 +155,8 @@ def select(
 ) -> tuple[dict[str, list[Any]], Array]:
     """The columns and row numbers of the records to give. Nothing is counted after the one that reaches `limit`."""
     verdicts = _judge(records, options, name)
-    kept = np.delete(np.arange(len(records.row)), list(verdicts.gone))[:limit]
+    kept = np.arange(len(records.row))
+    kept = (np.delete(kept, list(verdicts.gone)) if verdicts.gone else kept)[:limit]
     full = len(kept) == limit
     read = int(kept[-1]) + 1 if full else len(records.row)
     account = tally.files[file]

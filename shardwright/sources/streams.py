@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from shardwright.sources import records
 from shardwright.sources.files import BLOCK
-from shardwright.sources.records import BATCH_BYTES, MARK, FileFault, too_long
+from shardwright.sources.records import BATCH_BYTES, BATCH_ROWS, MARK, FileFault, too_long
 
 Stream = Iterator[bytes]
 
@@ -138,9 +138,11 @@ def decompress(stream: Stream, compression: str) -> Stream:
 
 def wide_encoding_of(head: bytes) -> str | None:
     """UTF-16 or UTF-32, by the byte-order mark, or UTF-16 by the NUL beside each of the first characters."""
-    marked = next((encoding for mark, encoding in _MARKS.items() if head.startswith(mark)), None)
-    if marked or len(head) < 8:
-        return marked
+    for mark, encoding in _MARKS.items():
+        if head.startswith(mark):
+            return encoding
+    if len(head) < 8 or 0 not in head[:2]:
+        return None
     even, odd = head[0:16:2], head[1:16:2]
     return "utf-16-le" if all(even) and not any(odd) else "utf-16-be" if all(odd) and not any(even) else None
 
@@ -182,6 +184,12 @@ class Lines(NamedTuple):
     size: int
 
 
+def _batched(lines: list[bytes], first: int) -> Iterator[Lines]:
+    for start in range(0, len(lines), BATCH_ROWS):
+        batch = lines[start : start + BATCH_ROWS]
+        yield Lines(batch, first + start, sum(map(len, batch)))
+
+
 def split_lines(stream: Stream) -> Iterator[Lines]:
     held: list[bytes] = []
     partial: list[bytes] = []
@@ -198,10 +206,9 @@ def split_lines(stream: Stream) -> Iterator[Lines]:
             partial, partial_size = [], 0
         partial.append(rest)
         partial_size += len(rest)
-        if held and size >= BATCH_BYTES:
-            yield Lines(held, first, size)
+        if size >= BATCH_BYTES or len(held) >= BATCH_ROWS:
+            yield from _batched(held, first)
             held, first, size = [], first + len(held), 0
     if partial_size:
         held.append(b"".join(partial))
-    if held:
-        yield Lines(held, first, size)
+    yield from _batched(held, first)

@@ -16,7 +16,7 @@ from shardwright.sources import streams
 from shardwright.sources.files import BLOCK, Blocks
 from shardwright.sources.layout import Layout
 from shardwright.sources.options import KINDS, Options
-from shardwright.sources.records import BATCH_BYTES, MARK, FileFault, Records, missing_column
+from shardwright.sources.records import BATCH_BYTES, BATCH_ROWS, MARK, FileFault, Records, missing_column
 
 _TEXT_ROLES = ("id", "tools", *(role for kind in KINDS for role in kind))
 _MAX_ROWS = 1024  # in a Parquet batch: sizes in the footer say little about dictionary-encoded text
@@ -190,7 +190,7 @@ def read(
     for batch, share in _batches(layout, blocks, options, groups, folder):
         columns = {name: _column(batch, route) for name, route in _locate(batch.schema, options).items()}
         sizes = sum(map(_sizes, columns.values()), np.full(len(batch), 32))
-        for first, stop in runs_within(sizes, BATCH_BYTES):
+        for first, stop in runs_within(np.maximum(sizes, BATCH_BYTES // BATCH_ROWS), BATCH_BYTES):
             records = Records({}, np.arange(done + first, done + stop) + 1, done + stop, int(sizes[first:stop].sum()))
             records.reached = int(share * blocks.file.size)
             for name, column in columns.items():

@@ -9,8 +9,13 @@ import lzma
 import pytest
 import zstandard
 
+from shardwright.batches.rows import Tally
 from shardwright.errors import DataError
 from shardwright.sources import records
+from shardwright.sources.listing import list_files
+from shardwright.sources.options import Options
+from shardwright.sources.reader import Reader
+from shardwright.sources.units import whole
 from tests.sources.driver import jsonl, read_bytes
 
 TEXTS = ["Café ☕ 😀", 'two\nlines, "quoted"; more', "a\u2028b\x85c\x00d", " last "]
@@ -128,3 +133,31 @@ def test_the_header_tells_whether_a_space_belongs_to_the_separator(tmp_path, hea
 def test_text_with_old_mac_line_ends_is_not_taken_for_one_line(tmp_path):
     with pytest.raises(DataError, match="CR alone"):
         read_bytes(tmp_path, "a.txt", b"a\rb\r", document_per="line")
+
+
+@pytest.mark.parametrize("end", [b"\n", b"\r\r\n"])
+@pytest.mark.parametrize("header", [b"id,type,content", b",type,content"])
+def test_a_row_that_holds_the_word_text_is_not_taken_for_the_header(tmp_path, header, end):
+    with pytest.raises(DataError, match=r"looks like the header: .*'type', 'content'"):
+        read_bytes(tmp_path, "a.csv", end.join([header, b"1,code,a", b"2,text,b", b"3,text,c", b""]))
+
+
+@pytest.mark.parametrize("title", [b"Export\n", b"Export,\n", b"Monday, all rows\n\n"])
+def test_a_title_is_not_taken_for_the_header(tmp_path, title):
+    assert read_bytes(tmp_path, "a.csv", title + b"id,text\n1,a\n").texts == ["a"]
+
+
+def test_the_second_header_of_joined_files_is_no_document(project):
+    project.write("data/a.csv", 2 * (codecs.BOM_UTF8 + b"id,text\n1,a\n"))
+    with pytest.raises(DataError, match="at line 3, the header is repeated"):
+        project.pipeline().run()
+
+
+@pytest.mark.parametrize(("name", "head", "row"), [("a.jsonl", "", '{"text": "%d"}\n'), ("a.csv", "text\n", "%d\n")])
+def test_tiny_rows_come_in_batches_of_bounded_length(tmp_path, name, head, row):
+    count = 3 * records.BATCH_ROWS + 1
+    (tmp_path / name).write_text(head + "".join(row % n for n in range(count)))
+    unit = whole(list_files([name], tmp_path, tmp_path / "build"))
+    batches = list(Reader(Options()).read(unit, Tally(), None))
+    assert max(map(len, batches)) < 2 * records.BATCH_ROWS
+    assert [text for batch in batches for text in batch.columns["text"]] == list(map(str, range(count)))
