@@ -21,6 +21,7 @@ _COMMANDS = {
     "convert": "convert",
     "resegment": "resegment",
     "reindex": "reindex",
+    "init": "init",
 }
 
 

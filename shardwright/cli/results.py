@@ -25,6 +25,7 @@ def _summary(result: StepResult) -> Iterator[str]:
     if result.status == "would-build":
         yield f"  {escaped(result.reason)}"
     elif result.manifest and result.manifest.mixture:
+        yield from (f"  {line}" for line in _masking(result.manifest))
         yield from (f"  {line}" for line in _mixture(result.manifest.mixture, result.manifest.located))
     elif result.manifest:
         yield from (f"  {line}" for line in _contents(result.manifest))
@@ -32,6 +33,7 @@ def _summary(result: StepResult) -> Iterator[str]:
 
 def _contents(manifest: Manifest) -> Iterator[str]:
     yield f"{_size(manifest.documents, manifest.tokens, len(manifest.shards))} ({manifest.format}, {manifest.dtype})"
+    yield from _masking(manifest)
     splits: dict[str, list[ShardRecord]] = {}
     for shard in manifest.shards:
         splits.setdefault(shard.split, []).append(shard)
@@ -43,6 +45,12 @@ def _contents(manifest: Manifest) -> Iterator[str]:
         yield f"dropped {dropped:,} of {counted(manifest.rows_read, 'rows')}: {_by_reason(manifest.dropped)}"
     if manifest.noted:
         yield f"kept, but noted: {_by_reason(manifest.noted)}"
+
+
+def _masking(manifest: Manifest) -> Iterator[str]:
+    if manifest.masked_tokens:
+        trained = f"{counted(manifest.trained_tokens, 'tokens')} ({manifest.trained_tokens / manifest.tokens:.1%})"
+        yield f"{trained} trained, {manifest.masked_tokens:,} masked"
 
 
 def _mixture(blend: Blend, configs: Sequence[str]) -> Iterator[str]:

@@ -46,6 +46,7 @@ class Member:
     obstacles: dict[str, str]  # by trainer: why it can't take this shard, and what to do
     first_sample: int  # among its input's samples of its split; one that spans two shards counts in both
     samples: int
+    masked_tokens: int = 0
 
 
 @dataclass(frozen=True)

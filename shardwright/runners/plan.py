@@ -15,7 +15,7 @@ from shardwright.runners.problems import Problems
 from shardwright.runners.workspace import Workspace
 from shardwright.schemas.manifest import StepRecord
 from shardwright.sources.files import InputFile
-from shardwright.steps.base import Kind, Scope, Stage, StreamStep, Traits
+from shardwright.steps.base import Kind, Scope, Stage, Step, StreamStep, Traits
 from shardwright.steps.job import PassingStep, WritingStep
 from shardwright.steps.source import Source
 from shardwright.steps.stored import Stored
@@ -131,6 +131,14 @@ class _Planner:
             self._fused[last] = self._stream(_chain(last))
         return self._fused[last]
 
+    def _stage(self, step: Step, given: Traits) -> Stage:
+        if isinstance(step, Source):
+            from shardwright.steps.given_tokens import GivenTokens
+
+            return GivenTokens.of(step, self._scope, given)
+        assert isinstance(step, StreamStep)
+        return step.make_stage(self._scope, given)
+
     def _stream(self, chain: list[Node]) -> Stream | None:
         first, source = chain[0], chain[0].step
         assert isinstance(source, Source)
@@ -141,21 +149,21 @@ class _Planner:
             roles = reader.roles
         traits = start = Traits(roles=roles, span_end=source.span_end)
         stages: list[Stage] = []
-        for node in chain[1:]:
-            assert isinstance(node.step, StreamStep)
+        makers = chain if source.output_kind() is Kind.DOCUMENTS else chain[1:]  # the nodes that have a stage
+        for node in makers:
             with self._checking(node):
-                stages.append(node.step.make_stage(self._scope, traits))
+                stages.append(self._stage(node.step, traits))
                 traits = stages[-1].traits
-        if reader is None or len(stages) < len(chain) - 1:
+        if reader is None or len(stages) < len(makers):
             return None
-        later = [_record(node, stage.settings) for node, stage in zip(chain[1:], stages, strict=True)]
+        later = [_record(node, stage.settings) for node, stage in zip(makers, stages, strict=True)]
         own = _record(first, source.recorded_settings() | {"exclude_ids": reader.settings["exclude_ids"]})
         # A custom step's name is the reason under which its drops are counted.
         recipe: list[Any] = [[reader.settings, source.span_end, own.version]]
-        for node, record in zip(chain[1:], later, strict=True):
+        for node, record in zip(makers, later, strict=True):
             recipe.append([record.settings, record.version, record.type if node.step.step_type else record.name])
         fused = Pass(reader, tuple(stages))
-        steps = (own, *later)
+        steps = (own, *later) if makers is not chain else (_record(first, own.settings | stages[0].settings),)
         return Stream(
             chain[-1].name, fused, files, source.limit, source.max_bad_rows, steps, start, checksum_json(recipe)
         )

@@ -6,6 +6,8 @@ Nothing here may depend on the clock, the host, the folder, the engine or how th
 from collections.abc import Sequence
 from typing import Any, Literal, Self
 
+from pydantic import computed_field
+
 from shardwright.reading.mixture import Blend
 from shardwright.schemas.fields import Record
 
@@ -63,6 +65,7 @@ class Manifest(Record):
     documents: int
     sequences: int
     tokens: int
+    masked_tokens: int = 0  # inside a loss-masking span
     rows_read: int  # = documents + dropped
     dropped: dict[str, int] = {}
     noted: dict[str, int] = {}
@@ -78,9 +81,15 @@ class Manifest(Record):
     located: list[str] = []  # files that hold absolute paths, so they have no checksum and each run renews them
     mixture: Blend | None = None
 
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def trained_tokens(self) -> int:
+        return self.tokens - self.masked_tokens
+
     @classmethod
     def of_shards(cls, shards: Sequence[ShardRecord], **rest: Any) -> Self:
-        counts = {name: sum(getattr(shard, name) for shard in shards) for name in ("documents", "sequences", "tokens")}
+        names = ("documents", "sequences", "tokens", "masked_tokens")
+        counts = {name: sum(getattr(shard, name) for shard in shards) for name in names}
         return cls.model_validate({"shards": shards, **counts, **rest})
 
     def every_file(self) -> list[FileRecord]:

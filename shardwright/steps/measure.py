@@ -3,7 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from shardwright.errors import DataError
+from shardwright.formats.shard import Shard
+from shardwright.formats.spans import clip, covered
+from shardwright.formats.tables import chunks
 from shardwright.reading.refs import ShardRef
 from shardwright.schemas.manifest import TokenizerRecord
 from shardwright.steps.stored import Stored
@@ -48,6 +53,18 @@ def measure(dataset: Stored, work: Work) -> list[Measured]:
         measured.append(shard)
         work.progress("reading indexes", len(measured), len(dataset.shards), "shards")
     return measured
+
+
+def count_spans(shard: Shard) -> tuple[dict[str, int], int]:
+    """The spans of each kind that has any, and the masked tokens."""
+    counts, masked = dict.fromkeys(shard.spans, 0), 0
+    for first, last in chunks(0, shard.num_documents):
+        sizes = shard.sizes(first, last)
+        for kind, source in shard.spans.items():
+            spans = clip(source.take(np.arange(first, last)), sizes)
+            counts[kind] += len(spans.values)
+            masked += covered(spans, sizes) if kind == "loss_masking_spans" else 0
+    return {kind: count for kind, count in counts.items() if count}, masked
 
 
 def common_tokenizer(inputs: Sequence[Stream | Stored]) -> TokenizerRecord | None:

@@ -18,6 +18,7 @@ from shardwright.steps.blends import blends_of
 from shardwright.steps.digests import input_file
 from shardwright.steps.job import PassingStep, Visit
 from shardwright.steps.measure import common_tokenizer
+from shardwright.steps.stated_tokenizer import stated_tokenizer
 from shardwright.steps.stored import Stored, read_attachments
 
 
@@ -68,11 +69,7 @@ class Open(PassingStep):
 
     def given_tokenizer(self, scope: Scope) -> tuple[TokenizerRecord | None, dict[str, bytes]]:
         """What the settings say of the tokenizer, and its files."""
-        if self.tokenizer is None:
-            return TokenizerRecord(name="", identity="", vocab_size=self.vocab_size) if self.vocab_size else None, {}
-        from shardwright.steps.tokenize import describe_tokenizer
-
-        return describe_tokenizer(str(self.tokenizer), scope)
+        return stated_tokenizer(self.tokenizer, self.vocab_size, scope)
 
     def prepare(self, name: str, scope: Scope) -> Stored:
         catalog = self.catalog(scope)

@@ -100,6 +100,7 @@ class ReadDataset(WritingStep):
             documents=(documents := sum(member.documents for member in members)),
             sequences=sum(member.sequences for member in members),
             tokens=sum(member.tokens for member in members),
+            masked_tokens=sum(member.masked_tokens for member in members),
             rows_read=documents,
             noted={"remainder_tokens": remainder} if remainder else {},
             tokenizer=tokenizer,

@@ -70,7 +70,15 @@ class Source(Step):
         description="The field that holds each role, such as `text` or `id`; dotted if nested.",
     )
     span_end: Literal["inclusive", "exclusive"] | None = Field(
-        default=None, description="Whether a character span includes its end. Required with `loss_masking_spans`."
+        default=None,
+        description="Whether a span includes its end. Spans in characters need it; those in tokens default to "
+        "exclusive.",
+    )
+    tokenizer: Annotated[str | None, BeforeValidator(_paths)] = Field(
+        default=None, description="For rows of `tokens`: the tokenizer that made them, which gives the vocabulary."
+    )
+    vocab_size: PositiveCount | None = Field(
+        default=None, description="For rows of `tokens`, instead of `tokenizer`: the largest ID + 1."
     )
     where: dict[str, Annotated[Any, AfterValidator(_condition)]] = Field(
         default={}, description="Keep rows whose fields have a value, one of a list, or a number from `min` to `max`."
@@ -83,10 +91,13 @@ class Source(Step):
         description="Whether invalid UTF-8 or a lone surrogate makes a bad row, or is replaced by U+FFFD.",
     )
 
+    def output_kind(self) -> Kind:
+        return Kind.DOCUMENTS if "tokens" in self.columns else Kind.ROWS
+
     def recorded_settings(self) -> dict[str, Any]:
         """Without `path`, since the files are recorded apart, and with no more of an absolute path than its name."""
         settings = super().recorded_settings()
-        del settings["path"]
+        del settings["path"], settings["tokenizer"], settings["vocab_size"]  # `GivenTokens` records these two
         for key in ("dataset", "exclude_ids"):
             if settings[key] and settings[key].startswith(("/", "~")):
                 settings[key] = Path(settings[key]).name
@@ -116,7 +127,10 @@ class Source(Step):
             # Carried under a wrong name, spans would be ignored and their text trained on.
             if "loss_masking_spans" not in roles and (hint := did_you_mean(role, ["loss_masking_spans"])):
                 raise SettingError("columns", f"{role!r} is not a role.{hint} If not, give it another name.")
-        if "loss_masking_spans" in roles and self.span_end is None:
+        for key in ("tokenizer", "vocab_size"):
+            if getattr(self, key) and "tokens" not in roles:
+                raise SettingError(key, "this describes rows of `tokens`. Text gets its IDs from a tokenize step.")
+        if {"text", "loss_masking_spans"} <= roles and self.span_end is None:
             raise SettingError(
                 "span_end",
                 "spans need `span_end: inclusive` if [0, 4] covers five characters, or `exclusive` if it covers four.",

@@ -173,6 +173,10 @@ class _Tokenizing(Stage):
             reporter.warn("The tokenizer's BPE dropout is turned off, because it would give other IDs in every run.")
 
     def conclude(self, dropped: Mapping[str, int], noted: Mapping[str, int], reporter: Reporter) -> None:
+        if CHOSEN in self.traits.span_kinds:
+            from shardwright.trainers.fast_llm_mixture import PAIRS_WARNING
+
+            reporter.warn(PAIRS_WARNING)
         if not (count := noted.get(QUOTED)):
             return
         encoder = self.encoder

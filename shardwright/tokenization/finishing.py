@@ -18,6 +18,7 @@ OVERLONG = "overlong"
 NOTHING_TO_LEARN = "nothing_to_learn"
 # What is noted of a row that is kept.
 TRUNCATED = "truncated"
+NO_SPANS = "no_spans"  # though the source names a field for them
 QUOTED = "quoted_special_token"
 
 
@@ -68,6 +69,8 @@ class Finisher:
             # An end marker that only truncating put there is not worth keeping a document for.
             drop(NOTHING_TO_LEARN, over & _teaches_nothing(draft, draft.ending))
             tally.note(TRUNCATED, rows.file[over & kept])
+        if MASKED in rows.columns and MASKED in draft.spans:
+            tally.note(NO_SPANS, rows.file[kept & (draft.spans[MASKED].lengths == 0)])
         tally.note(QUOTED, rows.file[[position for position in draft.quoting if kept[position]]])
         documents = Documents.whole(draft.ids, rows.origins(), draft.spans)
         return documents if kept.all() else documents.take(np.flatnonzero(kept))

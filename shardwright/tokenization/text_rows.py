@@ -4,14 +4,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import chain, groupby, pairwise
-from os.path import commonprefix
 from typing import Any, ClassVar
 
 import numpy as np
 
 from shardwright.batches.documents import CHOSEN, MASKED, REJECTED, Documents
 from shardwright.batches.ragged import Array, Ragged, offsets_of
-from shardwright.batches.rows import Rows, Tally
+from shardwright.batches.rows import RowFailure, Rows, Tally
 from shardwright.formats.spans import one_each
 from shardwright.tokenization.encoder import Encoder
 from shardwright.tokenization.finishing import Draft, Finisher
@@ -79,6 +78,13 @@ class TextRows(_StringRows):
     roles = ("text",)
 
     def _read_all(self, rows: Rows, tally: Tally) -> tuple[Rows, list[Any]]:
+        for position, spans in enumerate(rows.columns.get(MASKED, ())):
+            if spans is not None:
+                cause = (
+                    f"a custom step added `{MASKED}`, which would be ignored. "
+                    "Give that role any field in the source's `columns`, and set `span_end`."
+                )
+                raise RowFailure(rows.file[position], rows.row[position], cause)
         texts = rows.columns["text"]  # the hot path: no Python code runs for a row
         return (rows, texts) if set(map(type, texts)) <= {str} else super()._read_all(rows, tally)
 
@@ -170,7 +176,10 @@ def common_start(first: str, second: str) -> int:
     The cut never splits a word of a script that has spaces, and falls before a space, which tokenizers join to the
     word after it. Each answer keeps some text.
     """
-    same = min(len(commonprefix([first, second])), max(min(len(first), len(second)) - 1, 0))
+    same, most = 0, min(len(first), len(second)) - 1
+    while same < most:  # bisection, so that no Python code runs for each character
+        middle = (same + most + 1) // 2
+        same, most = (middle, most) if first[same:middle] == second[same:middle] else (same, middle - 1)
     while same and _in_word(first[same - 1]) and (_in_word(first[same]) or _in_word(second[same])):
         same -= 1
     return len(first[:same].rstrip(" "))

@@ -9,7 +9,7 @@ from shardwright.trainers.configs import Config, Places
 from shardwright.trainers.fast_llm import Node, blend, config_file, config_name, memmap
 
 _SPANS = "Fast-LLM: this data has spans, so set `truncate_documents: false`, or it cuts documents between samples."
-_PAIRS = (
+PAIRS_WARNING = (
     "Fast-LLM 7d61a1ba stores preference pairs but does not train on them. "
     "Check that your version does, or read them with `shardwright.samples`."
 )
@@ -24,7 +24,9 @@ def config(mixture: Mixture, places: Places) -> Config:
             node = blend([(_node(member), weight) for member, weight in members])
             files[config_name(split)] = config_file(node, {"num_tokens": sum(member.tokens for member, _ in members)})
     spans = any(member.span_kinds for source in mixture.sources for member in source.members)
-    return Config(FAST_LLM, files, notes=[_SPANS] if spans else [], warnings=[_PAIRS] if mixture.preference else [])
+    return Config(
+        FAST_LLM, files, notes=[_SPANS] if spans else [], warnings=[PAIRS_WARNING] if mixture.preference else []
+    )
 
 
 def _refusals(mixture: Mixture) -> Iterator[str]:

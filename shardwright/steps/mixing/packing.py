@@ -19,6 +19,7 @@ from shardwright.reading.mixture import Member
 from shardwright.reading.refs import ShardRef
 from shardwright.schemas.manifest import FileRecord, LinkRecord
 from shardwright.steps.job import record_file
+from shardwright.steps.measure import count_spans
 from shardwright.steps.mixing.best_fit import best_fit
 from shardwright.steps.views.cuts import even_pieces
 from shardwright.steps.views.writer import ViewFolder
@@ -73,6 +74,7 @@ class PackShard(Task[tuple[Member, FileRecord, list[LinkRecord]]]):
             obstacles=_obstacles(shard),
             first_sample=0,  # known once the shards before it are packed
             samples=table.finish(),
+            masked_tokens=count_spans(shard)[1] if shard.spans else 0,
         )
         links = [self.place.link(name, getattr(ref, field)) for field, name in files.items()]
         return member, record_file(self.place.staging, table_name(self.stem)), links

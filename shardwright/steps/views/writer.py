@@ -15,7 +15,6 @@ from shardwright.formats.locations import is_url
 from shardwright.formats.megatron_writer import IndexWriter
 from shardwright.formats.shard import Shard
 from shardwright.formats.sliced import SlicedShard
-from shardwright.formats.spans import clip, covered
 from shardwright.formats.tables import chunks
 from shardwright.formats.trace import trace_name
 from shardwright.formats.view import numbers_name, read_numbers, spans_index_name
@@ -23,6 +22,7 @@ from shardwright.reading.manifests import recorded_checksum
 from shardwright.reading.refs import ShardRef
 from shardwright.schemas.manifest import LinkRecord, ShardRecord
 from shardwright.steps.job import record_file
+from shardwright.steps.measure import count_spans
 
 _WAY_OUT = "`write-shard` and `convert` copy the tokens instead."
 _NO_LINKS = (errno.EPERM, errno.EOPNOTSUPP, errno.ENOSYS, errno.EACCES, errno.EINVAL)
@@ -140,7 +140,7 @@ class ViewWriter:
         legacy = ref.spans_index or (ref.index if self._shard.format == "legacy" and self._shard.spans else None)
         targets = {f"{name}.bin": ref.data, trace_name(name): ref.trace, spans_index_name(name): legacy}
         view = ShardRef(name, self._split, ref.data, str(staging / files[0]), spans_index=legacy)
-        spans, masked = _count_spans(view.open(check=False)) if self._shard.spans else ({}, 0)
+        spans, masked = count_spans(view.open(check=False)) if self._shard.spans else ({}, 0)
         return ShardRecord(
             name=name,
             split=self._split,
@@ -154,14 +154,3 @@ class ViewWriter:
             contiguous=self._contiguous and self._end == self._shard.data.size,
             origin=name if self._renumber else ref.origin or ref.label or ref.name,
         )
-
-
-def _count_spans(view: Shard) -> tuple[dict[str, int], int]:
-    counts, masked = dict.fromkeys(view.spans, 0), 0
-    for first, last in chunks(0, view.num_documents):
-        sizes = view.sizes(first, last)
-        for kind, source in view.spans.items():
-            spans = clip(source.take(np.arange(first, last)), sizes)
-            counts[kind] += len(spans.values)
-            masked += covered(spans, sizes) if kind == "loss_masking_spans" else 0
-    return {kind: count for kind, count in counts.items() if count}, masked

@@ -1,0 +1,47 @@
+"""`shardwright init`."""
+
+from pathlib import Path
+
+import click
+
+from shardwright.cli.text import escaped, say, short_path, show
+from shardwright.errors import ConfigError
+
+
+@click.command()
+@click.argument("folder", metavar="[DIR]", default=".", type=click.Path(path_type=Path))
+@click.option(
+    "--from-fast-llm",
+    "prepare",
+    metavar="FILE",
+    required=True,
+    type=click.Path(path_type=Path),
+    help="The config of `fast-llm prepare gpt_memmap` to translate.",
+)
+def command(folder: Path, prepare: Path) -> None:
+    """Write DIR/pipeline.yaml. An existing file is never replaced.
+
+    \b
+    Example:
+      shardwright init my-corpus --from-fast-llm prepare.yaml
+    """
+    from shardwright.cli.from_fast_llm import translate
+
+    text, differences = translate(prepare, folder)
+    path = _create(folder / "pipeline.yaml", text)
+    for difference in differences:
+        say(f"note: {escaped(difference)}")
+    show(f"Wrote {short_path(path)}. Build it with `shardwright run`.")
+
+
+def _create(path: Path, text: str) -> Path:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    except (FileExistsError, NotADirectoryError):
+        raise ConfigError(f"{path.parent} is not a folder. Name the folder for pipeline.yaml.") from None
+    try:
+        with path.open("x", encoding="utf-8") as file:
+            file.write(text)
+    except FileExistsError:
+        raise ConfigError(f"{path} exists already. Move it, or name another folder.") from None
+    return path

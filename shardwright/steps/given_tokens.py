@@ -1,0 +1,29 @@
+"""The stage by which a source of `tokens` gives documents."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from shardwright.batches.documents import MASKED, Documents
+from shardwright.batches.rows import Rows, Tally
+from shardwright.steps.base import Scope, Stage, Traits
+from shardwright.steps.source import Source
+from shardwright.steps.stated_tokenizer import stated_tokenizer
+from shardwright.tokenization.token_rows import TokenRows
+
+
+@dataclass
+class GivenTokens(Stage):
+    settings: dict[str, Any]
+    traits: Traits
+    convert: TokenRows
+
+    @classmethod
+    def of(cls, source: Source, scope: Scope, given: Traits) -> "GivenTokens":
+        record, files = stated_tokenizer(source.tokenizer, source.vocab_size, scope)
+        settings = {"tokenizer": record.identity or None, "vocab_size": record.vocab_size} if record else {}
+        kinds = (MASKED,) if MASKED in given.roles else ()
+        traits = replace(given, tokenizer=record, span_kinds=kinds, attachments=files)
+        return cls(settings, traits, TokenRows(record and record.vocab_size, source.span_end == "inclusive"))
+
+    def __call__(self, rows: Rows, tally: Tally) -> Documents:
+        return self.convert(rows, tally)
