@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from os import PathLike, fspath
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, StrictBool
 
 from shardwright.batches.documents import CHOSEN, MASKED, REJECTED, Documents
-from shardwright.batches.rows import RowFailure, Rows, Tally
+from shardwright.batches.rows import Rows, Tally
 from shardwright.errors import SettingError
 from shardwright.schemas.fields import PositiveLength
 from shardwright.schemas.manifest import TokenizerRecord
@@ -24,6 +24,9 @@ from shardwright.tokenization.kinds import kind_of
 from shardwright.tokenization.markers import Markers
 from shardwright.tokenization.summary import prepare
 from shardwright.tokenization.text_rows import ByForm, CompletionRows, Convert, MaskedTextRows, PairRows, TextRows
+
+if TYPE_CHECKING:
+    from shardwright.tokenization.chat.planning import Chat
 
 _PathOrName = Annotated[str, BeforeValidator(lambda value: fspath(value) if isinstance(value, PathLike) else value)]
 
@@ -90,8 +93,14 @@ class Tokenize(StreamStep):
         }
         attachments = {**given.attachments, MAIN_FILE: files.text}
         traits = replace(given, tokenizer=record, span_kinds=span_kinds, attachments=attachments)
-        convert = _converter(given, prepared.encoder, markers, finish, chat=_no_chat)
-        return _Tokenizing(settings, traits, convert, prepared.encoder, markers, self.engine, prepared.summary)
+        chat = None
+        if "text" not in given.roles:
+            from shardwright.tokenization.chat.planning import plan_chat  # Jinja is slow to import
+
+            chat = plan_chat(files, prepared, finish, given.roles, self.chat_template, self.train_on, scope.base)
+            settings |= chat.settings
+        convert = _converter(given, prepared.encoder, markers, finish, chat)
+        return _Tokenizing(settings, traits, convert, prepared.encoder, markers, self.engine, prepared.summary, chat)
 
     def _span_kinds(self, roles: frozenset[str]) -> tuple[str, ...]:
         if "text" in roles:
@@ -118,21 +127,17 @@ def describe_tokenizer(name: str, scope: Scope) -> tuple[TokenizerRecord, dict[s
     return traits.tokenizer, dict(traits.attachments)
 
 
-def _converter(given: Traits, encoder: Encoder, markers: Markers, finish: Finisher, chat: Convert) -> Convert:
+def _converter(given: Traits, encoder: Encoder, markers: Markers, finish: Finisher, chat: Convert | None) -> Convert:
     """The roles decide the kind of row. `chat` takes every row that holds lists of messages."""
-    if "messages" in given.roles:
+    if chat and "messages" in given.roles:
         return chat
-    if "chosen" in given.roles:
+    if chat and "chosen" in given.roles:
         return ByForm(PairRows.roles, PairRows(encoder, markers, finish), chat)
-    if "completion" in given.roles:
+    if chat and "completion" in given.roles:
         return ByForm(CompletionRows.roles, CompletionRows(encoder, markers, finish), chat)
     if MASKED in given.roles:
         return MaskedTextRows(encoder, markers, finish, inclusive=given.span_end == "inclusive")
     return TextRows(encoder, markers, finish)
-
-
-def _no_chat(rows: Rows, tally: Tally) -> Documents:
-    raise RowFailure(rows.file[0], rows.row[0], "lists of messages can't be tokenized yet. Give strings.")
 
 
 @dataclass
@@ -144,6 +149,7 @@ class _Tokenizing(Stage):
     markers: Markers
     engine: str
     summary: dict[Path, bytes]
+    chat: "Chat | None"
     unprobed: bool = False
 
     def __call__(self, rows: Rows, tally: Tally) -> Documents:
@@ -161,14 +167,19 @@ class _Tokenizing(Stage):
                 write_whole(path, data, sync=False)
         encoder, markers = self.encoder, self.markers
         reason = "`engine` is reference" if self.engine == "reference" else refusal(encoder.definition)
-        self.unprobed = reason is None
+        self.unprobed = reason is None and self.convert is not self.chat
+        if self.chat:  # it has an encoder of its own, which parses the template's control tokens
+            self.chat.unprobed = reason is None
         if reason is None:
             reporter.note(f"Engine: gigatoken, which gives the reference's IDs for {kind_of(encoder.definition)}.")
         else:
             reporter.note(f"Engine: the reference (tokenizers), because {reason}.")
             self.traits = replace(self.traits, slow=True)
-        begin = f"begins with {self._spell(markers.bos)} and " if markers.bos else ""
-        reporter.note(f"Each document {begin}ends with {self._spell(markers.after) or 'no marker'}.")
+        if self.convert is self.chat:
+            reporter.note("Each conversation has the markers that its chat template writes, and no others.")
+        else:
+            begin = f"begins with {self._spell(markers.bos)} and " if markers.bos else ""
+            reporter.note(f"Each document {begin}ends with {self._spell(markers.after) or 'no marker'}.")
         if encoder.definition.had_dropout:
             reporter.warn("The tokenizer's BPE dropout is turned off, because it would give other IDs in every run.")
 

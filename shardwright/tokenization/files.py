@@ -1,5 +1,6 @@
 """Finding a tokenizer's files, on disk or on the Hugging Face Hub."""
 
+import json
 import os
 import re
 from collections.abc import Callable
@@ -7,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from shardwright.errors import SettingError
 
@@ -21,6 +23,14 @@ class TokenizerFiles:
     text: bytes  # of tokenizer.json
     beside: Callable[[str], bytes | None]  # another of its files, if there is one of that name
 
+    def settings(self, name: str) -> dict[str, Any]:
+        """One of its JSON files; empty if there is none."""
+        try:
+            settings = json.loads(self.beside(name) or b"{}")
+        except ValueError as error:
+            raise SettingError("tokenizer", f"{name} of {self.name} is not JSON ({error}). Repair it.") from error
+        return settings if isinstance(settings, dict) else {}
+
 
 def find_tokenizer(given: str, revision: str | None, base: Path) -> TokenizerFiles:
     """A path that exists wins over a hub name. The hub is asked only for what its cache doesn't know."""
@@ -32,6 +42,56 @@ def find_tokenizer(given: str, revision: str | None, base: Path) -> TokenizerFil
     if given.endswith(".json") or not _HUB_NAME.fullmatch(given):
         raise SettingError("tokenizer", f"{path} does not exist. Give a {MAIN_FILE}, its folder or a hub name.")
     return _on_hub(given, revision or "main", path)
+
+
+def find_templates(files: TokenizerFiles, given: str | None, base: Path, tools: bool) -> dict[str, str]:
+    """The `default` chat template and, if rows may have `tools`, any `tool_use` one. Empty if there is none."""
+    if given is not None and ("{{" in given or "{%" in given):
+        return {"default": given}
+    if given is not None and os.path.isfile(path := base / os.path.expanduser(given)):
+        return {"default": _template_text(_read(path.parent, path.name), str(path))}
+    found = {}
+    for name in [given] if given is not None else ["default", "tool_use"] if tools else ["default"]:
+        if source := _named_template(files, name):
+            found["default" if given else name] = source
+    if given is not None and not found:
+        raise SettingError(
+            "chat_template",
+            f"{given!r} is not a file, nor the name of one of the tokenizer's templates, nor Jinja text.",
+        )
+    return found
+
+
+def template_variables(files: TokenizerFiles) -> dict[str, str | None]:
+    """`bos_token` and its like, as templates see them. None for one that is declared to be missing."""
+    settings = files.settings("tokenizer_config.json")
+    if "added_tokens_decoder" not in settings:  # an older layout, in which transformers prefers the other file
+        settings |= files.settings("special_tokens_map.json")
+    if isinstance(extra := settings.get("extra_special_tokens"), dict):
+        settings |= extra
+    tokens = {name: value.get("content") if isinstance(value, dict) else value for name, value in settings.items()}
+    return {name: text for name, text in tokens.items() if name.endswith("_token") and isinstance(text, str | None)}
+
+
+def _named_template(files: TokenizerFiles, name: str) -> str | None:
+    """A file of its own wins over tokenizer_config.json, as in transformers."""
+    file = "chat_template.jinja" if name == "default" else f"additional_chat_templates/{name}.jinja"
+    if re.fullmatch(r"\w+", name) and (text := files.beside(file)):
+        return _template_text(text, f"{file} of {files.name}")
+    if files.beside("chat_template.jinja"):
+        return None
+    listed = files.settings("tokenizer_config.json").get("chat_template")
+    if isinstance(listed, list):
+        listed = {entry.get("name"): entry.get("template") for entry in listed if isinstance(entry, dict)}
+    source = (listed if isinstance(listed, dict) else {"default": listed}).get(name)
+    return source if isinstance(source, str) else None
+
+
+def _template_text(data: bytes | None, place: str) -> str:
+    try:
+        return (data or b"").decode()
+    except UnicodeDecodeError as error:
+        raise SettingError("chat_template", f"{place} is not UTF-8 ({error}). Save it as UTF-8.") from error
 
 
 def _read(folder: Path, name: str) -> bytes | None:

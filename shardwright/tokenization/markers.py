@@ -1,8 +1,6 @@
 """The tokens that begin and end a document, found without transformers."""
 
-import json
 from dataclasses import dataclass
-from typing import Any
 
 from shardwright.errors import SettingError, did_you_mean
 from shardwright.tokenization.files import TokenizerFiles
@@ -57,21 +55,13 @@ def _unnamed(marker: str) -> SettingError:
 
 def _declared(files: TokenizerFiles, reference: Reference, marker: str) -> int | None:
     for name in ("tokenizer_config.json", "special_tokens_map.json"):
-        token = _settings(files, name).get(f"{marker}_token")
+        token = files.settings(name).get(f"{marker}_token")
         token = token.get("content") if isinstance(token, dict) else token
         if token and isinstance(token, str):
             return _token_id(reference, marker, token, f", which {name} names,")
-    id = _settings(files, "config.json").get(f"{marker}_token_id")
+    id = files.settings("config.json").get(f"{marker}_token_id")
     id = id[0] if isinstance(id, list) and id else id
     return _known(reference, marker, id, "config.json") if isinstance(id, int) else None
-
-
-def _settings(files: TokenizerFiles, name: str) -> dict[str, Any]:
-    try:
-        settings = json.loads(files.beside(name) or b"{}")
-    except ValueError as error:
-        raise SettingError("tokenizer", f"{name} of {files.name} is not JSON ({error}). Repair it.") from error
-    return settings if isinstance(settings, dict) else {}
 
 
 def _token_id(reference: Reference, marker: str, token: str, source: str = "") -> int:

@@ -1,0 +1,158 @@
+"""From scripts to IDs and token spans. A text is encoded whole, and a token that overlaps a learned piece is learned.
+
+Where a token's length in bytes follows from its ID, sums of lengths place the tokens. Otherwise the reference's offsets
+do. Which of the two is used depends on the tokenizer and the text, never on the engine.
+"""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import accumulate
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from shardwright.batches.ragged import Array, offsets_of
+from shardwright.tokenization.chat.quoting import any_of
+from shardwright.tokenization.chat.script import Script
+from shardwright.tokenization.chat.template import STAND_IN
+from shardwright.tokenization.definition import SPACE_MARK
+from shardwright.tokenization.encoder import Encoder
+from shardwright.tokenization.kinds import NFC, PREFIXED_BYTE_LEVEL, PREPEND, Kind, kind_of
+from shardwright.tokenization.reference import Reference
+
+Placed = tuple[Array, list[int]]  # IDs, and the begin and end of each learned piece among them
+
+_BYTE_TOKEN = re.compile("<0x[0-9A-F]{2}>")
+
+
+class _Model(msgspec.Struct):
+    vocab: dict[str, int]
+
+
+class _File(msgspec.Struct):
+    model: _Model
+
+
+class Placer:
+    """It pickles without its tables, and loads them on use."""
+
+    def __init__(self, encoder: Encoder, parse: frozenset[str]) -> None:
+        self.encoder = encoder  # parses every special token
+        self.parse = parse  # those that a message may hold too
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.encoder, self.parse)
+
+    def __call__(self, scripts: Sequence[Script]) -> list[Placed]:
+        texts = ["".join(script.pieces) for script in scripts]
+        chosen = [n for n, script in enumerate(scripts) if not script.quotes and self._is_measurable(texts[n])]
+        measured = self._by_lengths([scripts[n] for n in chosen], [texts[n] for n in chosen]) if chosen else []
+        found = dict(zip(chosen, measured, strict=True))
+        return [found.get(n) or self._by_offsets(script) for n, script in enumerate(scripts)]
+
+    @cached_property
+    def _kind(self) -> Kind | None:
+        """The tokenizer's kind, unless it could both add to a text and take from it, which a total would not show."""
+        definition = self.encoder.definition
+        kind = kind_of(definition)
+        if definition.pre_tokenizers == [PREFIXED_BYTE_LEVEL] or definition.options.keys() & {
+            "continuing_subword_prefix",
+            "end_of_word_suffix",
+        }:
+            return None
+        if kind is Kind.BYTE_FALLBACK:
+            return None if any(t.lstrip or t.rstrip or t.normalized for t in definition.added) else kind
+        return None if definition.vocabulary.missing_bytes and "unk_token" in definition.options else kind
+
+    def _is_measurable(self, text: str) -> bool:
+        if self._kind is Kind.BYTE_FALLBACK:
+            return SPACE_MARK not in text
+        composes = NFC in self.encoder.definition.normalizers
+        return self._kind is not None and (not composes or unicodedata.is_normalized("NFC", text))
+
+    @cached_property
+    def _sizes(self) -> Array:
+        """The bytes of text that each ID stands for."""
+        definition = self.encoder.definition
+        vocab = msgspec.json.decode(definition.text, type=_File).model.vocab
+        sizes = np.zeros(definition.vocab_size, np.int32)
+        sizes[list(vocab.values())] = list(map(_piece_size if self._kind is Kind.BYTE_FALLBACK else len, vocab))
+        for token in definition.added:
+            sizes[token.id] = len(token.content.encode())
+        return sizes
+
+    def _by_lengths(self, scripts: list[Script], texts: list[str]) -> list[Placed | None]:
+        """None for a text whose tokens don't add up to it."""
+        ids = self.encoder.encode(texts).ids
+        sizes = self._sizes.take(ids.values)
+        if PREPEND in self.encoder.definition.normalizers:  # each stretch between added tokens gains a space
+            added = np.isin(ids.values, [token.id for token in self.encoder.definition.added])
+            begins = np.r_[True, added]
+            begins[ids.offsets] = True
+            sizes -= begins[:-1] & ~added
+        bounds = offsets_of(sizes)
+        bases = bounds[ids.offsets].tolist()
+        edges: list[int] = []
+        fits = []
+        for script, base, stop in zip(scripts, bases, bases[1:], strict=False):
+            lengths = [len(piece) if piece.isascii() else len(piece.encode()) for piece in script.pieces]
+            edges += list(accumulate(lengths, initial=base))[1:]
+            fits.append(edges.pop() == stop)
+            if not fits[-1]:
+                del edges[len(edges) - len(lengths) + 1 :]
+        spans = _overlapping(bounds[:-1], bounds[1:], edges)
+        placed: list[Placed | None] = []
+        at = 0
+        for script, fit, first, stop in zip(
+            scripts, fits, ids.offsets.tolist(), ids.offsets[1:].tolist(), strict=False
+        ):
+            count = len(script.pieces) - 1 if fit else 0
+            placed.append((ids.values[first:stop], [edge - first for edge in spans[at : at + count]]) if fit else None)
+            at += count
+        return placed
+
+    @cached_property
+    def _aliased(self) -> tuple[Any, dict[str, str], re.Pattern[str], Array]:
+        """A reference for which special tokens are text, and an alias of each is that token. Also the IDs' meanings."""
+        from tokenizers import AddedToken
+
+        definition = self.encoder.definition
+        backend = Reference(definition.text, self.parse).backend
+        backend.post_processor = None  # it would trim spaces from the offsets
+        quotable = [token for token in definition.added if token.special and token.content not in self.parse]
+        aliases = {token.content: f"<{STAND_IN}{token.id}>" for token in quotable}
+        flags = ("single_word", "lstrip", "rstrip", "normalized")
+        backend.add_tokens([AddedToken(aliases[t.content], **{f: getattr(t, f) for f in flags}) for t in quotable])
+        meanings = np.arange(definition.vocab_size + len(quotable), dtype=np.uint32)
+        for token in quotable:
+            meanings[backend.token_to_id(aliases[token.content])] = token.id
+        return backend, aliases, any_of(definition.specials), meanings
+
+    def _by_offsets(self, script: Script) -> Placed:
+        backend, aliases, specials, meanings = self._aliased
+        pieces = [specials.sub(lambda found: aliases.get(found[0], found[0]), piece) for piece in script.pieces]
+        if script.quotes:
+            pieces = list(map(script.quotes.reveal, pieces))
+        try:
+            encoding = backend.encode("".join(pieces), add_special_tokens=False)
+        except Exception as error:  # the library raises no narrower kind
+            raise ValueError(str(error)) from error
+        starts, ends = np.array(encoding.offsets, np.int64).reshape(-1, 2).T
+        return meanings[encoding.ids], _overlapping(starts, ends, list(accumulate(map(len, pieces[:-1]))))
+
+
+def _piece_size(piece: str) -> int:
+    return 1 if _BYTE_TOKEN.fullmatch(piece) else len(piece.replace(SPACE_MARK, " ").encode())
+
+
+def _overlapping(starts: Array, ends: Array, edges: list[int]) -> list[int]:
+    """For each begin and end in the text, those of the tokens that overlap it."""
+    begin, end = np.array(edges, np.int64).reshape(-1, 2).T
+    # A space that the tokenizer added has no extent, and goes with the character after it.
+    first = np.minimum(np.searchsorted(ends, begin, "right"), np.searchsorted(starts, begin, "left"))
+    stop = np.where(end > begin, np.searchsorted(starts, end, "left"), first)
+    spans: list[int] = np.column_stack([first, stop]).ravel().tolist()
+    return spans

@@ -1,0 +1,154 @@
+"""Finding the assistant's turns in the text of a template that has no `generation` marks.
+
+A conversation is rendered twice: as it is, and as a *skeleton* with a stand-in for each reply. Outside the replies the
+two must agree to the character, and what is left over must be the replies themselves.
+"""
+
+import re
+from collections.abc import Collection
+from contextlib import suppress
+from os.path import commonprefix
+
+from shardwright.errors import SettingError
+from shardwright.tokenization.chat.messages import (
+    ASSISTANT,
+    Message,
+    Tools,
+    function_of,
+    text_of,
+    with_function,
+    without_reasoning,
+)
+from shardwright.tokenization.chat.quoting import any_of
+from shardwright.tokenization.chat.template import STAND_IN, Template, sample_call
+from shardwright.tokenization.row_checks import BadRow
+
+_REPLY, _CALL = f"{STAND_IN}reply", f"{STAND_IN}call"
+_ANCHOR = re.compile(f"{STAND_IN}(?:reply|call)")
+_USER, _ANSWER = {"role": "user", "content": "Question"}, {"role": ASSISTANT, "content": _REPLY}
+_TAG_OR_SPACE = re.compile(r"</?\w+>|\[/?\w+\]|\s+")
+_CLOSING_TAG = re.compile(r"</\w+>|\[/\w+\]")
+_REMEDY = (
+    "Give a `chat_template` with {% generation %} and {% endgeneration %} around what is to be learned, "
+    "or set `train_on: all`."
+)
+
+
+def _refused(reason: str) -> SettingError:
+    return SettingError("chat_template", f"the assistant's turns can't be found for certain: {reason}. {_REMEDY}")
+
+
+def _unproven(reason: str) -> BadRow:
+    return BadRow(f"the assistant's turns can't be found for certain: {reason}. {_REMEDY}")
+
+
+class Turns:
+    """Learns from made-up conversations how the template frames a reply, and refuses it if they don't come out."""
+
+    def __init__(self, template: Template, added: Collection[str]) -> None:
+        self._template = template
+        self._control = any_of(token for token in added if token.strip())
+        self._opening: str | None = None  # what a turn of only tool calls has before the first name
+        try:
+            self._learn_replies()
+            with suppress(BadRow):  # not every template knows of tools
+                self._learn_calls()
+            self._end = any_of(self.ends)
+            for reply in ("Yes.", "Two\n\nlines, and Question.", ""):
+                self.cut([_USER, {"role": ASSISTANT, "content": reply}] * 2, None)
+        except BadRow as error:
+            raise SettingError("chat_template", f"in a trial with a short conversation, {error}") from None
+
+    def _learn_replies(self) -> None:
+        render = self._template.render
+        single, double = render([_USER, _ANSWER]).split(_REPLY), render([_USER, _ANSWER] * 2).split(_REPLY)
+        if len(single) != 2 or len(double) != 3:
+            raise _refused("the template does not write each reply once and unchanged")
+        earlier, last = self._end_of(double[1]), self._end_of(double[2])
+        if earlier != last and len(self._control.findall(double[1].partition(_USER["content"])[0])) < 2:
+            raise _refused(f"{earlier!r} may as well begin the user's turn as end the assistant's")
+        self.ends = {earlier, last}  # the end-of-turn tokens
+        self._before = single[0]
+        # The lead is what the template puts between its generation prompt and a reply: an empty <think> block, say.
+        prompt = render([_USER], add_generation_prompt=True)
+        has_lead = prompt != render([_USER]) and single[0].startswith(prompt)
+        self._lead = single[0][len(prompt) :] if has_lead else ""
+
+    def _end_of(self, after: str) -> str:
+        if end := self._control.match(after.lstrip()):
+            return end[0]
+        raise _refused(f"a reply is followed by {after[:24]!r}, not by an end-of-turn token of this tokenizer")
+
+    def _learn_calls(self) -> None:
+        before, found, after = self._template.render([_USER, sample_call(_CALL, {"a": 1})]).partition(_CALL)
+        shared = len(commonprefix([before, self._before]))  # noqa: RUF071 (these are no paths)
+        if found and shared >= self._before.find(_USER["content"]) + len(_USER["content"]):
+            self._opening = before[shared:]
+            if not any_of(self.ends).search(after):
+                self.ends.update(self._control.findall(after)[-1:])
+
+    def cut(self, messages: list[Message], tools: Tools) -> list[str]:
+        """The text in pieces, of which every second one is an assistant's turn. No message may quote an end."""
+        text = self._template.render(messages, tools)
+        skeleton = self._template.render([_hollow(m) if m["role"] == ASSISTANT else m for m in messages], tools)
+        pieces: list[str] = []
+        at = skeleton_at = 0
+        for number, message in enumerate(messages, 1):
+            if message["role"] != ASSISTANT:
+                continue
+            frame, model, skeleton_at = self._next_turn(skeleton, skeleton_at, number)
+            if not text.startswith(frame, at):
+                frame = frame.removesuffix(self._lead)  # reasoning takes the place of an empty block
+            begin = at + len(frame)
+            end = self._end.search(text, begin)
+            if not end or not text.startswith(frame, at):
+                raise _unproven(f"the text around message {number} depends on what the assistant says")
+            at = end.end()
+            turn = text[begin:at]
+            if not _holds_exactly(turn, model, message):
+                raise _unproven(f"the template writes {turn[:60]!r} for message {number}, which is not what it says")
+            pieces += frame, turn
+        if text[at:] != skeleton[skeleton_at:]:
+            raise _unproven("the text after the last reply depends on what the assistant says")
+        return [*pieces, text[at:]]
+
+    def _next_turn(self, skeleton: str, at: int, number: int) -> tuple[str, str, int]:
+        """The skeleton's text up to the next turn, that turn, and where it ends."""
+        anchor = _ANCHOR.search(skeleton, at)
+        end = anchor and self._end.search(skeleton, anchor.end())
+        if not anchor or not end:
+            raise _unproven(f"the template leaves out message {number}, its tool calls or its end-of-turn token")
+        begin = anchor.start()
+        if anchor[0] == _CALL:
+            if self._opening is None or not skeleton.endswith(self._opening, at, begin):
+                raise _unproven(f"it is unclear where the tool calls of message {number} begin")
+            begin -= len(self._opening)
+        return skeleton[at:begin], skeleton[begin : end.end()], end.end()
+
+
+def _hollow(message: Message) -> Message:
+    """The reply with a stand-in for its text, or if it has only calls, before the first one's name."""
+    if len(message) == 2 and "content" in message:
+        return _ANSWER
+    message = without_reasoning(message)
+    if "tool_calls" not in message or text_of(message).strip():
+        return message | {"content": _REPLY}
+    first, *others = message["tool_calls"]
+    return message | {"tool_calls": [with_function(first, name=_CALL + function_of(first)["name"]), *others]}
+
+
+def _holds_exactly(turn: str, model: str, message: Message) -> bool:
+    """Whether `turn` is the message's own text and then, as in the skeleton's `model`, its calls and its end."""
+    ending = model.removeprefix(_REPLY).replace(_CALL, "").lstrip()
+    if not turn.endswith(ending):
+        return False
+    if "tool_calls" in message and not all(function_of(call)["name"] in ending for call in message["tool_calls"]):
+        return False
+    written, content = turn[: -len(ending)].strip(), text_of(message)
+    if written == content.strip():
+        return True
+    # Templates rewrap reasoning in their own tags and spacing, or drop it up to its closing tag.
+    allowed = [content, f"{message.get('reasoning_content', '')}{content}"]
+    allowed += [content[tag.end() :] for tag in _CLOSING_TAG.finditer(content)]
+    bare = _TAG_OR_SPACE.sub("", written)
+    return any(bare == _TAG_OR_SPACE.sub("", text) for text in allowed)
