@@ -20,10 +20,11 @@ class GivenTokens(Stage):
     @classmethod
     def of(cls, source: Source, scope: Scope, given: Traits) -> "GivenTokens":
         record, files = stated_tokenizer(source.tokenizer, source.vocab_size, scope)
-        settings = {"tokenizer": record.identity or None, "vocab_size": record.vocab_size} if record else {}
+        identity, vocab_size = (record.identity or None, record.vocab_size) if record else (None, None)
         kinds = (MASKED,) if MASKED in given.roles else ()
         traits = replace(given, tokenizer=record, span_kinds=kinds, attachments=files)
-        return cls(settings, traits, TokenRows(record and record.vocab_size, source.span_end == "inclusive"))
+        convert = TokenRows(vocab_size, source.span_end == "inclusive")
+        return cls({"tokenizer": identity, "vocab_size": vocab_size}, traits, convert)
 
     def __call__(self, rows: Rows, tally: Tally) -> Documents:
         return self.convert(rows, tally)
