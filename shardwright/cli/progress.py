@@ -63,6 +63,7 @@ class PlainReporter(Reporter):
         self._shown = clock()
         self._prefix = ""
         self._meters: dict[str, Meter] = {}
+        self.results: list[StepResult] = []
 
     def started(self, name: str, type: str, reason: str) -> None:
         self.close()
@@ -83,6 +84,7 @@ class PlainReporter(Reporter):
         self._line(f"warning: {self._prefix}{escaped(text)}")
 
     def finished(self, result: StepResult) -> None:
+        self.results.append(result)
         self.close()
 
     def close(self) -> None:
@@ -144,7 +146,7 @@ class BarReporter(PlainReporter):
 
 
 @contextmanager
-def reporting() -> Iterator[Reporter]:
+def reporting() -> Iterator[PlainReporter]:
     on_terminal = sys.stderr is not None and sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
     reporter = BarReporter() if on_terminal else PlainReporter()
     try:

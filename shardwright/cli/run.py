@@ -31,6 +31,13 @@ def command(
     from shardwright.cli.results import show_results
 
     pipeline = load_pipeline(file, assignments, output)
-    with reporting() as reporter:
-        results = pipeline.run(workers=workers, runner=runner, until=until, force=force, reporter=reporter)
+    results = []
+    try:
+        with reporting() as reporter:
+            results = reporter.results
+            pipeline.run(workers=workers, runner=runner, until=until, force=force, reporter=reporter)
+    except BaseException:
+        if not as_json:  # a script could take a part of the list for the whole
+            show_results(results, as_json)
+        raise
     show_results(results, as_json)

@@ -129,7 +129,8 @@ def read_log(log: Path, start: int, stop: int) -> Iterator[tuple[int, int, Docum
 
 
 def _cut_short(path: object) -> RunError:
-    return RunError(f"{path}: this scratch file is missing or shorter than it was left. Run again with --force.")
+    remedy = "Run again with --force and the step's name, which starts it afresh."
+    return RunError(f"{path}: this scratch file is missing or shorter than it was left. {remedy}")
 
 
 def _read(file: IO[bytes], size: int) -> bytes:

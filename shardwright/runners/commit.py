@@ -63,8 +63,11 @@ def _names(manifest: Manifest) -> list[str]:
 
 
 def _ours(site: Site) -> set[str]:
-    last = last_build(site)
-    names = {*_read_json(site.folder / UNFINISHED).get("files", []), *([*_names(last), MANIFEST] if last else [])}
+    return _listed(site.folder, last_build(site))
+
+
+def _listed(folder: Path, manifest: Manifest | None) -> set[str]:
+    names = {*_read_json(folder / UNFINISHED).get("files", []), *([*_names(manifest), MANIFEST] if manifest else [])}
     return {name for name in names if not {"", ".."} & {*name.split("/")}}
 
 
@@ -90,8 +93,31 @@ def fingerprinted(manifest: Manifest) -> Manifest:
 def stage(site: Site, manifest: Manifest) -> None:
     """Declare the staged build whole."""
     _refuse_foreign_files(site, manifest)
+    if lost := _lost(manifest, site.staging):
+        site.clear()
+        raise RunError(f"{site.staging / lost[0]} was deleted or altered before the build was done. Run again.")
     _sync_folders(site.staging, _names(manifest))
     write_whole(site.staging / MANIFEST, manifest.to_bytes())
+
+
+def _lost(manifest: Manifest, *folders: Path) -> list[str]:
+    """The files that are in none of these folders. Without them, an old file would pass under the new manifest."""
+    sizes = {file.path: file.size for file in manifest.every_file()}
+
+    def holds(path: Path, size: int | None) -> bool:
+        return os.path.lexists(path) and size in (None, path.lstat().st_size)
+
+    return [name for name in _names(manifest) if not any(holds(each / name, sizes.get(name)) for each in folders)]
+
+
+def awaited(site: Site, inputs: Mapping[str, str]) -> bool:
+    """Whether a stopped run left a whole build of these very datasets, which only needs `commit`."""
+    becoming = _read_json(site.folder / UNFINISHED).get("becoming")
+    if manifest := read_manifest(site.staging):
+        folders = [site.staging, site.folder] if becoming == manifest.fingerprint else [site.staging]
+        return manifest.inputs == inputs and not _lost(manifest, *folders)
+    moved = read_manifest(site.folder) if becoming else None
+    return moved is not None and moved.fingerprint == becoming
 
 
 def _refuse_foreign_files(site: Site, manifest: Manifest) -> None:
@@ -113,9 +139,15 @@ def _refuse_foreign_files(site: Site, manifest: Manifest) -> None:
             raise _in_the_way(path)
 
 
-def commit(site: Site) -> bool:
-    """Move a staged build in, or finish doing so. False if there was none."""
-    folder, mark = site.folder, site.folder / UNFINISHED
+def abandon(site: Site) -> None:
+    """Drop a staged build that is not `awaited`."""
+    if (site.staging / MANIFEST).exists():
+        site.clear()
+
+
+def commit(site: Site) -> None:
+    """Move a staged build in, or finish doing so."""
+    folder = site.folder
     if manifest := read_manifest(site.staging):
         names, last = _names(manifest), last_build(site)
         _refuse_foreign_files(site, manifest)
@@ -133,12 +165,9 @@ def commit(site: Site) -> bool:
         write_whole(site.state / MANIFEST, manifest.to_bytes(), sync=False)
         os.replace(site.staging / MANIFEST, folder / MANIFEST)
         _sync_folders(folder, [])
-    elif not (manifest := read_manifest(folder)) or _read_json(mark).get("becoming") != manifest.fingerprint:
-        return False
     site.clear()
-    mark.unlink()
+    (folder / UNFINISHED).unlink()
     _sync_folders(folder, [])
-    return True
 
 
 def renew(folder: Path, files: Mapping[str, bytes]) -> list[str]:
@@ -159,23 +188,22 @@ def _mark(folder: Path, reason: str, files: Iterable[str], becoming: str | None 
 
 def _disable_views_of(site: Site) -> None:
     """A trainer would follow a view's links into the new data, so the view loses its indexes until it is rebuilt."""
-    for view, manifest in _views_of(site):
-        names = _names(manifest)
-        ours = {*_read_json(view / UNFINISHED).get("files", []), *names, MANIFEST}
+    for view, ours in _views_of(site):
         _mark(view, f"the data beneath it, in {site.folder.name!r}, was rebuilt", ours)
-        for name in names:
+        for name in sorted(ours - {MANIFEST}):
             if not name.startswith("trace/") and not (view / name).is_symlink():
                 (view / name).unlink(missing_ok=True)
         _sync_folders(view, [])
 
 
-def _views_of(site: Site) -> Iterator[tuple[Path, Manifest]]:
+def _views_of(site: Site) -> Iterator[tuple[Path, set[str]]]:
+    """Each with the files that are ours. One whose own commit was stopped may have a mark and no manifest."""
     real = site.folder.resolve()
     for other in sorted(site.output.iterdir()):
-        if other != site.folder and os.access(other / MANIFEST, os.R_OK) and (manifest := read_manifest(other)):
-            links = [other / name for name in _names(manifest) if (other / name).is_symlink()]
-            if any(link.resolve().is_relative_to(real) for link in links):
-                yield other, manifest
+        if other != site.folder and any(os.access(other / name, os.R_OK) for name in (MANIFEST, UNFINISHED)):
+            ours = _listed(other, read_manifest(other))
+            if any((other / name).is_symlink() and (other / name).resolve().is_relative_to(real) for name in ours):
+                yield other, ours
 
 
 def _sync_folders(root: Path, names: Iterable[str]) -> None:

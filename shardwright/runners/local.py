@@ -28,8 +28,9 @@ def die_with_parent(parent: int) -> None:
         os._exit(1)
 
 
-def _serve(connection: Connection, parent: int) -> None:
+def _serve(connection: Connection, parents_end: Connection, parent: int) -> None:
     die_with_parent(parent)
+    parents_end.close()  # or `recv` would never see the parent go
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole group, and the parent does the stopping
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, _SIGNALS)
@@ -42,18 +43,20 @@ def _serve(connection: Connection, parent: int) -> None:
 
 
 class _Worker:
-    def __init__(self) -> None:
+    def __init__(self, crew: list["_Worker"]) -> None:
+        """It joins `crew` before an interrupt can come: a worker that nobody stops keeps its parent from exiting."""
+        self.number: int | None = None
         # Forking starts a worker in milliseconds with the tokenizer loaded, and needs no `__main__` guard.
         context = multiprocessing.get_context("fork")
         self.connection, theirs = context.Pipe()
-        self.process = context.Process(target=_serve, args=(theirs, os.getpid()))
+        self.process = context.Process(target=_serve, args=(theirs, self.connection, os.getpid()))
         blocked = signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)
         try:
             self.process.start()
+            crew.append(self)
         finally:
             theirs.close()
             signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
-        self.number: int | None = None
 
     def stop(self) -> str:
         """How it ended."""
@@ -80,7 +83,7 @@ class _Lane:
             if worker is None:
                 if len(self.workers) == self.size:
                     return
-                self.workers.append(worker := _Worker())
+                worker = _Worker(self.workers)
             worker.number, task = self.queue.popleft()
             with suppress(ConnectionError):  # `poll` finds out that it is dead
                 worker.connection.send(task)

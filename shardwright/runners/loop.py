@@ -88,14 +88,18 @@ class RunLoop:
 
     def _writing_step(self, planned: Planned, inputs: Inputs, site: Site) -> StepResult:
         node = planned.node
-        completed = not self._dry and commit.commit(site)
+        completed = commit.awaited(site, _fingerprints(inputs))
+        if not self._dry:
+            (commit.commit if completed else commit.abandon)(site)
+        elif completed and not planned.forced:
+            return StepResult(node.name, node.type, "would-build", _STAGED, 0, site.folder, None)
         last, reasons = self._compare(planned, inputs, site)
         if last and last.manifest and not reasons:
             self._give(node, last, inputs)
             if not self._dry and (renewed := commit.renew(site.folder, _located(node, last.manifest, site))):
                 self._reporter.note(f"{node.name}: wrote {', '.join(renewed)} again, for where the data is now.")
             if completed:
-                return StepResult(node.name, node.type, "built", _UNFINISHED, 0, site.folder, last.manifest)
+                return StepResult(node.name, node.type, "built", _STAGED, 0, site.folder, last.manifest)
             if not self._dry:
                 site.clear()  # what a build with other settings left
             return StepResult(node.name, node.type, "up-to-date", "nothing changed", 0, site.folder, last.manifest)
@@ -120,6 +124,8 @@ class RunLoop:
             return None, [_UNFINISHED if site.building.exists() or commit.is_marked(site) else "it was never built"]
         if planned.forced:
             return None, ["it was forced"]
+        if site.forced:
+            return None, ["it was forced, and the last run did not finish it"]
         reasons = list(staleness.changed_settings(old.settings, planned.records))
         reasons += staleness.changed_datasets(old.inputs, _fingerprints(inputs))
         if commit.is_marked(site):
@@ -142,7 +148,9 @@ class RunLoop:
         assert isinstance(step, WritingStep)
         # Not the source files or `max_bad_rows`: a run that mends a bad row keeps the work that came before it.
         settings = [[record.name, record.version, record.settings | {"max_bad_rows": 0}] for record in planned.records]
-        if site.begin(checksum_json([__version__, settings, list(fingerprints.items())])):
+        # The receipts of work on stored data may hold paths, so they don't outlast a move.
+        places = [[str(site.folder), ref.data] for given in inputs if isinstance(given, Stored) for ref in given.shards]
+        if site.begin(checksum_json([__version__, settings, list(fingerprints.items()), places]), planned.forced):
             self._reporter.note("Going on from where the last run stopped.")
         job = Job(
             name=planned.node.name,
@@ -152,7 +160,7 @@ class RunLoop:
             scratch=site.scratch,
             journal=Journal(site.building / "journal"),
             inputs=inputs,
-            earlier=[] if planned.forced else [*([last] if last else []), *self._finished],
+            earlier=[] if site.forced else [*([last] if last else []), *self._finished],
             work=self._work,
             digests=self._digests,
             reporter=self._reporter,
@@ -168,6 +176,7 @@ class RunLoop:
 
 
 _UNFINISHED = "the last run did not finish it"
+_STAGED = "the last run built it, but did not finish moving it into place"
 
 
 def _fingerprints(inputs: Inputs) -> dict[str, str]:

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from shardwright.errors import RunError
+from shardwright.reading.manifests import MANIFEST
 from shardwright.steps.journal import write_whole
 from shardwright.steps.reporter import Reporter
 
@@ -37,19 +38,27 @@ class Site:
     def scratch(self) -> Path:
         return self.building / "scratch"
 
-    def begin(self, key: str) -> bool:
+    @property
+    def forced(self) -> bool:
+        """Whether the unfinished build was forced. Nothing else would tell a rerun that it is still wanted."""
+        return (self.building / "forced").exists()
+
+    def begin(self, key: str, force: bool) -> bool:
         """Make ready to build. True if an unfinished build with the same key is there to go on with."""
-        label = self.building / "key"
-        resumed = label.exists() and label.read_bytes() == key.encode()
+        label, forced = self.building / "key", force or self.forced
+        resumed = not force and label.exists() and label.read_bytes() == key.encode()
         if not resumed:
             self.clear()
+            if forced:
+                write_whole(self.building / "forced", b"", sync=False)
             write_whole(label, key.encode(), sync=False)
         self.staging.mkdir(exist_ok=True)
         self.scratch.mkdir(exist_ok=True)
         return resumed
 
     def clear(self) -> None:
-        (self.building / "key").unlink(missing_ok=True)  # first, so that a half-deleted build is never resumed
+        for path in self.building / "key", self.staging / MANIFEST:
+            path.unlink(missing_ok=True)  # first, so that a half-deleted build is never resumed or committed
         if self.building.exists():
             shutil.rmtree(self.building)
 

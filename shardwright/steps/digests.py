@@ -112,9 +112,14 @@ class Digests:
 
     def save(self) -> None:
         settled = {key: value for key, value in self._learnt.items() if _settled(key.partition(" ")[2])}
-        if settled:
+        if any(self._saved.get(key) != value for key, value in settled.items()):
+            self._saved = {key: value for key, value in (self._saved | settled).items() if _exists(key)}
             with suppress(OSError):  # only a shortcut, and a full disk has a better error on its way
-                write_whole(self._path, json.dumps(self._saved | settled).encode(), sync=False)
+                write_whole(self._path, json.dumps(self._saved).encode(), sync=False)
+
+
+def _exists(key: str) -> bool:
+    return "://" in key or os.path.exists(key.partition(" ")[2])
 
 
 def _settled(location: str) -> bool:

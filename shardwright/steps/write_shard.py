@@ -102,7 +102,7 @@ class WriteShard(WritingStep):
             job.scratch / "parts", target.dtype, Splitter(self.splits, self.split_seed), self.drop_spans
         )
         feeds: list[Feed] = [
-            StreamFeed(given, job, parts)
+            StreamFeed(given, job, parts, self.shuffle)
             if isinstance(given, Stream)
             else StoredFeed(given.name, sampled_runs(given), job.work)
             if _mixed(given)

@@ -1,12 +1,13 @@
 """A stream's rows, counted in source order. `limit` and `max_bad_rows` apply here, so the cut plays no part."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from shardwright.batches.documents import file_label
 from shardwright.batches.rows import FileTally
 from shardwright.errors import DataError
+from shardwright.formats.checksums import checksum_bytes
 from shardwright.schemas.inputs import BadRow, SourceFileRecord
 from shardwright.sources.files import InputFile
 from shardwright.steps.digests import Digests
@@ -27,6 +28,7 @@ class Receipt:
     relative: bool
     tallies: Mapping[int, FileTally]
     by_origin: Mapping[tuple[str, str], int]
+    digests: Sequence[str] = ()  # of files that came from an earlier build; the others' blocks are in `tallies`
 
 
 @dataclass
@@ -65,8 +67,10 @@ class Account:
 
     def resume(self, receipts: Sequence[Receipt]) -> int:
         position = kept = 0
+        renewed = self._touched(receipts)
         for count, receipt in enumerate(receipts, 1):
-            if receipt.files != stamps(self._stream.files[position : position + len(receipt.files)]):
+            files = [renewed.get(file, file) for file in receipt.files]
+            if files != stamps(self._stream.files[position : position + len(files)]):
                 break
             position += len(receipt.files) * receipt.last
             if receipt.last or receipt.unit_bytes:  # the earlier build may be gone, so half a copied file is no use
@@ -74,6 +78,21 @@ class Account:
         for receipt in receipts[:kept]:
             self.accept(receipt)
         return kept
+
+    def _touched(self, receipts: Sequence[Receipt]) -> dict[tuple[str, str], tuple[str, str]]:
+        """Old and new stamps of the files that were only touched or copied. A begun file has no digest to tell by."""
+        digests: dict[tuple[str, str], str] = {}
+        blocks: defaultdict[tuple[str, str], bytearray] = defaultdict(bytearray)
+        for receipt in receipts:
+            for number, old in enumerate(receipt.files):
+                blocks[old] += receipt.tallies.get(number, FileTally()).blocks
+                if receipt.last:
+                    read = checksum_bytes(bytes(blocks.pop(old)))
+                    digests[old] = receipt.digests[number] if receipt.digests else read
+        pairs = zip(digests, self._stream.files, strict=False)
+        doubtful = {old: file for old, file in pairs if old[0] == file.name and old[1] != file.stamp}
+        found = zip(doubtful.items(), self._digests.of_inputs(list(doubtful.values())), strict=True)
+        return {old: (file.name, file.stamp) for (old, file), digest in found if digest == digests[old]}
 
     def accept(self, receipt: Receipt) -> None:
         splits = {split for _, split in receipt.by_origin}

@@ -1,6 +1,5 @@
 """Cutting files into units. One that can only be read in order is spooled by one task while others tokenize."""
 
-import shutil
 import tempfile
 import time
 from collections.abc import Iterator
@@ -16,6 +15,7 @@ from shardwright.steps.work import Shared, Task, Work
 
 _POLL_SECONDS = 0.01
 _MOST_UNITS = 200_000
+_ENOUGH = "enough"
 
 
 def unit_size(total: int, workers: int, slow: bool) -> int:
@@ -69,7 +69,7 @@ class Spool(Task[None]):
             write_whole(self.notice(number), frame((unit, following is None)), sync=False)
             for earlier, _ in read_frames(self.notice(number - self.lead)) if following else []:
                 while earlier.scratch.exists():
-                    if not self.patient:
+                    if not self.patient or self.folder.with_name(_ENOUGH).exists():
                         return
                     time.sleep(_POLL_SECONDS)
 
@@ -77,11 +77,16 @@ class Spool(Task[None]):
         return f"reading {self.file.name}"
 
 
+def stop_spooling(parent: Path) -> None:
+    """Release the spoolers of these folders. Past a `limit`, they would hold their workers for ever."""
+    if parent.exists():
+        (parent / _ENOUGH).touch()
+
+
 def spooled_units(
     work: Work, fused: Shared[Pass], file: InputFile, folder: Path, unit_bytes: int, skip: int
 ) -> Iterator[tuple[Unit, bool]]:
     """The file's units after the first `skip`, each with whether it is the last."""
-    shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
     task = Spool(fused, file, folder, unit_bytes, skip, work.window + 1, work.has_side_lane)
     ticket = work.submit(task)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 
-from shardwright.batches.documents import file_label
+from shardwright.batches.documents import MASKED, file_label
 from shardwright.batches.rows import BAD_ROW
 from shardwright.errors import DataError, RunError
 from shardwright.formats.checksums import checksum_json
@@ -18,13 +18,14 @@ from shardwright.sources.units import Unit
 from shardwright.steps.job import Job
 from shardwright.steps.sharding.account import Account, Receipt, stamps
 from shardwright.steps.sharding.cache import Kept, Merged, find_kept
-from shardwright.steps.sharding.cutting import Survey, spooled_units, unit_size
+from shardwright.steps.sharding.cutting import Survey, spooled_units, stop_spooling, unit_size
 from shardwright.steps.sharding.feed import Feed, Totals
 from shardwright.steps.sharding.joiner import Piece
 from shardwright.steps.sharding.parts import Part, PartSettings, SplitRun, TokenizeUnit
 from shardwright.steps.sharding.runs import Run
 from shardwright.steps.stream import Pass, Stream
 from shardwright.steps.work import Shared, Ticket, ahead
+from shardwright.tokenization.finishing import NO_SPANS, NOTHING_TO_LEARN
 
 _WHOLE_FILE_SHARE = 8  # a file that can't be cut stays whole if it is at most this fraction of the work
 
@@ -40,7 +41,9 @@ class _Order:
 
 
 class StreamFeed(Feed):
-    def __init__(self, stream: Stream, job: Job, parts: PartSettings) -> None:
+    def __init__(self, stream: Stream, job: Job, parts: PartSettings, shuffled: bool) -> None:
+        self._shuffled = shuffled
+        self._spools = job.scratch / "spool" / checksum_json(stream.name)
         self._stream, self._job, self._parts, self._work = stream, job, parts, job.work
         self._account = Account(stream, job.digests)
         self._fresh_bytes = self._read_bytes = self._written_bytes = 0
@@ -56,6 +59,7 @@ class StreamFeed(Feed):
     def pieces(self) -> Iterator[Piece]:
         if self.finished:
             return
+        shutil.rmtree(self._spools, ignore_errors=True)
         account = self._account
         files = self._stream.files[account.position :]
         begun = bool(account.pieces_done)
@@ -67,6 +71,7 @@ class StreamFeed(Feed):
         for order in ahead(self._orders(files, kept), self._work.window):
             yield self._receive(order)
             if self.finished:
+                stop_spooling(self._spools)
                 return
 
     def _orders(self, files: Sequence[InputFile], kept: dict[str, Kept]) -> Iterator[_Order]:
@@ -93,9 +98,10 @@ class StreamFeed(Feed):
                 groups.append((kept[file.name], [file]))
         for group, members in groups:
             runs, same_splits = group.runs(), group.build.splitter == self._parts.splitter
+            digests = [record.digest for record in group.records]
             for number in range(group.pieces):
                 last = number == group.pieces - 1
-                receipt = Receipt(stamps(members), last, None, False, group.tallies() if last else {}, {})
+                receipt = Receipt(stamps(members), last, None, False, group.tallies() if last else {}, {}, digests)
                 if same_splits:
                     receipt = replace(receipt, by_origin=group.by_origin() if last else {})
                     yield _Order(
@@ -130,7 +136,7 @@ class StreamFeed(Feed):
         survey, cut = ticket.task, self._work.result(ticket)
         assert isinstance(survey, Survey)
         if cut is None:
-            folder = self._job.scratch / "spool" / checksum_json([self._stream.name, survey.file.name])
+            folder = self._spools / checksum_json(survey.file.name)
             units = spooled_units(self._work, survey.fused, survey.file, folder, survey.unit_bytes, skip)
         else:
             units = ((unit, unit is cut[-1]) for unit in cut[skip:])
@@ -197,7 +203,8 @@ class StreamFeed(Feed):
         self._written_bytes += part.size
         self._show_progress()
         if self._stream.limit is None and self._read_bytes * 50 > self._fresh_bytes:
-            needed = (self._fresh_bytes - self._read_bytes) * self._written_bytes // self._read_bytes
+            unwritten = self._fresh_bytes * (2 if self._shuffled else 1) - self._read_bytes  # a shuffle writes twice
+            needed = unwritten * self._written_bytes // self._read_bytes
             free = shutil.disk_usage(self._job.scratch).free
             # The margin allows for a start that is not typical, and for the parts that are on disk already.
             if needed > 1.25 * free + self._work.window * part.size:
@@ -206,6 +213,20 @@ class StreamFeed(Feed):
                     f"{free / 1e6:,.0f} MB free. Make room and run again, which keeps the work so far, "
                     "or choose another `output`."
                 )
+
+    def _check_masks(self, documents: int, dropped: Counter[str], noted: Counter[str]) -> None:
+        if not documents and dropped[NOTHING_TO_LEARN]:
+            raise DataError(
+                f"{self._job.name}: there is nothing to learn from {self._stream.name!r}: in every document "
+                f"({dropped[NOTHING_TO_LEARN]:,}), all is masked or both answers are the same. "
+                "Check `columns`, the spans or the roles of the messages, and that `max_tokens` leaves room to reply."
+            )
+        if documents and noted[NO_SPANS] == documents and not self._parts.drop_spans:
+            field = self._stream.fused.reader.settings["columns"].get(MASKED, MASKED)
+            self._job.reporter.warn(
+                f"No row has a span in {field!r}, so every token will be trained on. "
+                "Check that `columns` names the right field."
+            )
 
     def conclude(self, totals: Totals) -> InputRecord:
         records = self._account.records()
@@ -219,6 +240,7 @@ class StreamFeed(Feed):
         totals.rows += sum(record.rows for record in records)
         totals.dropped += dropped
         totals.noted += noted
+        self._check_masks(documents.total(), dropped, noted)
         for stage in self._stream.fused.stages:
             stage.conclude(dropped, noted, self._job.reporter)
         if bad := dropped[BAD_ROW]:
