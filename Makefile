@@ -13,7 +13,7 @@ PROJECT := --system-certs --constraints constraints.txt --editable ".[ray,s3,slu
 # uv compiles nothing when it installs, so without a bytecode cache every process would compile its imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test test-peers test-slow lint bench wheel
+.PHONY: run test test-peers test-slow soak lint bench wheel
 
 run: $(DEV)/.installed
 	$(DEV)/bin/shardwright run pipeline.yaml $(ARGS)
@@ -26,6 +26,10 @@ test-peers: $(PEERS)/.installed
 
 test-slow: $(DEV)/.installed
 	$(DEV)/bin/pytest -n auto tests/slow $(ARGS)
+
+# SOAK seeds the random stops, and the length grows with it.
+soak: $(DEV)/.installed
+	SOAK=$(or $(SOAK),5) $(DEV)/bin/pytest -n auto tests/slow/test_crashes.py tests/slow/test_edit_sequences.py $(ARGS)
 
 lint: $(DEV)/.installed
 	$(DEV)/bin/ruff check .
