@@ -32,3 +32,14 @@ steps:
   - type: convert
     name: fast
     input: corpus
+
+  # Conversations, of which only the assistant's turns are learned.
+  - type: source
+    path: data/chat.jsonl
+    columns: {id: id, messages: messages, tools: tools}
+
+  - type: tokenize
+    tokenizer: data/tokenizer
+
+  - type: write-shard
+    name: chat

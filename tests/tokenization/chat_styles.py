@@ -100,13 +100,10 @@ WITH_TOOLS = [user("Tide?"), assistant("", tool_calls=[CALL]), {"role": "tool", 
 
 
 def save_tokenizer(folder, style="gpt2", **config):
-    spec = builders.of_style(style)
-    for token in SPECIALS:
-        if all(token != known["content"] for known in spec["added_tokens"]):
-            spec = builders.with_token(spec, token, special=True)
-    builders.save(spec, folder)
+    tokenizer = Tokenizer.from_str(json.dumps(builders.of_style(style)))
+    tokenizer.add_special_tokens(SPECIALS)
+    builders.save(json.loads(tokenizer.to_str()), folder)
     (folder / "tokenizer_config.json").write_text(json.dumps({"bos_token": "<s>", "eos_token": "</s>", **config}))
-    tokenizer = Tokenizer.from_str(json.dumps(spec))
     pieces = decoders.Sequence([decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse()])
     tokenizer.decoder = decoders.ByteLevel() if style in builders.BYTE_LEVEL_STYLES else pieces
     return tokenizer
