@@ -1,0 +1,143 @@
+"""A run is stopped anywhere, and the rerun must end in the bytes of an unbroken one. `make soak` does more of it."""
+
+import errno
+import gzip
+import os
+import random
+import shutil
+import signal
+import time
+from contextlib import suppress
+
+import pytest
+
+import shardwright
+from tests.crashing import SOAK, Run, at_point, finish
+from tests.project import contents, json_lines, texts
+
+SLICES = 4  # so that the points of one build can be shared among cores
+LATER_STEPS = [
+    {"type": "resegment", "name": "view", "max_tokens": 16},
+    {"type": "read-dataset", "name": "mix", "sequence_length": 16},
+    {"type": "convert", "name": "fast", "input": "corpus"},
+]
+each_build = pytest.mark.parametrize("rebuild", [False, True], ids=["first-build", "rebuild"])
+
+
+def padded(count, seed):
+    """Several units of work that are quick to tokenize."""
+    return json_lines({"text": text, "pad": "x" * 100_000} for text in texts(count, seed))
+
+
+class Scene:
+    """A project that is about to be built, or rebuilt, and can be put back to that moment."""
+
+    def __init__(self, project, rebuild):
+        self.project, self._saved = project, project.root / "saved"
+        project.write("data/a.jsonl", padded(12, 1))
+        project.write("data/b.jsonl.gz", gzip.compress(padded(24, 2), compresslevel=0))
+        project.build.mkdir()
+        settings = {"shuffle": True, "splits": {"validation": 0.3}, "then": LATER_STEPS}
+        if rebuild:
+            project.write("data/c.jsonl", texts(30, 3))
+            project.pipeline(documents_per_shard=30, split_seed=1, **settings).run()
+            (project.root / "data/c.jsonl").unlink()
+            project.write("data/ab.jsonl", texts(3, 4))
+        project.pipeline(documents_per_shard=50 if rebuild else 20, **settings)
+        shutil.copytree(project.build, self._saved, symlinks=True)
+        self._old = self._folders()
+        shutil.rmtree(project.build)
+        project.run()
+        self._new, self._clean = self._folders(), contents(project.build)
+        self.reset()
+        started = time.monotonic()
+        finish(project, prepare=at_point(project, 0))
+        self.seconds, self.points = time.monotonic() - started, (project.root / "points").stat().st_size
+        assert self.points > 100
+
+    def _folders(self):
+        return {name: self._visible(name) for name in ("corpus", "view", "mix", "fast")}
+
+    def _visible(self, name):
+        return {file: data for file, data in contents(self.project.build / name).items() if not file.startswith(".")}
+
+    def reset(self):
+        shutil.rmtree(self.project.build)
+        shutil.copytree(self._saved, self.project.build, symlinks=True)
+
+    def check_stopped(self, where):
+        """Each dataset is the old one, is the new one, or is refused."""
+        for name, files in self._folders().items():
+            if files not in (self._old[name], self._new[name]):
+                folder = self.project.build / name
+                assert "UNFINISHED" in files, (where, name)
+                with pytest.raises(shardwright.Error, match="UNFINISHED"):
+                    shardwright.samples(folder) if name == "mix" else shardwright.open(folder, split="train")
+
+    def check_rerun(self, where, workers):
+        self.check_stopped(where)
+        finish(self.project, workers=workers)
+        assert contents(self.project.build) == self._clean, where
+        assert not list(self.project.build.glob(".state/steps/*/building")), where
+        self.reset()
+
+    def some_points(self, count, seed):
+        return random.Random(seed).sample(range(1, self.points + 1), min(self.points, count * (1 + SOAK)))
+
+
+@each_build
+@pytest.mark.parametrize("part", range(SLICES))
+def test_killed_at_every_commit_point(project, rebuild, part):
+    scene, killed = Scene(project, rebuild), 0
+    points = range(1 + part, scene.points + 1, SLICES)
+    for point in points:
+        killed += Run(project, prepare=at_point(project, point)).end() == -signal.SIGKILL
+        scene.check_rerun(point, workers=(1, 3)[point // SLICES % 2])
+    assert killed > 0.9 * len(points)  # the count varies a little with the workers' timing
+
+
+@each_build
+def test_signalled_at_random_moments_again_and_again(project, rebuild):
+    scene, rng, statuses = Scene(project, rebuild), random.Random(SOAK), set()
+    for turn in range(6 * (1 + 5 * SOAK)):
+        for number in rng.sample([signal.SIGINT, signal.SIGTERM, signal.SIGKILL], 3):
+            run = Run(project, workers=rng.randint(1, 3))
+            time.sleep(0.02 + rng.random() * scene.seconds / 3)
+            with suppress(ProcessLookupError):
+                rng.choice([os.kill, os.killpg])(run.pid, number)
+            statuses.add(status := run.end())
+            assert status in (0, 130, -number) or "KeyboardInterrupt" in run.errors, run.errors
+            scene.check_stopped((turn, number))
+        scene.check_rerun(turn, workers=rng.randint(1, 3))
+    assert {130, -signal.SIGKILL} <= statuses
+
+
+@each_build
+def test_the_state_is_deleted_after_a_kill(project, rebuild):
+    scene = Scene(project, rebuild)
+    for point in scene.some_points(10, seed=1):
+        Run(project, prepare=at_point(project, point)).end()
+        shutil.rmtree(project.build / ".state")
+        scene.check_rerun(point, workers=1)
+
+
+def test_the_state_is_deleted_under_a_running_rebuild(project):
+    scene = Scene(project, rebuild=True)
+    for point in scene.some_points(12, seed=2):
+        delete = at_point(project, point, lambda: shutil.rmtree(project.build / ".state", ignore_errors=True))
+        assert Run(project, prepare=delete).end() in (0, 1)
+        scene.check_rerun(point, workers=1)
+
+
+def test_the_disk_is_full_at_a_commit_point(project):
+    def fail():
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    scene, refused = Scene(project, rebuild=True), 0
+    for point in scene.some_points(10, seed=3):
+        run = Run(project, prepare=at_point(project, point, fail))
+        if run.end():  # a shortcut that can't be saved is no error
+            refused += 1
+            assert "No space left on device. Make room and run again" in run.errors, point
+        scene.check_rerun(point, workers=3)
+    assert refused

@@ -1,0 +1,112 @@
+"""Any sequence of edits, with a run after each, ends in a clean build's bytes and tokenizes no more than it must."""
+
+import gzip
+import os
+import random
+import shutil
+
+import pytest
+
+from shardwright.steps.sharding import cache
+from tests.crashing import SOAK, Run, at_point
+from tests.project import contents, json_lines, texts
+
+STORAGE = {
+    "documents_per_shard": [7, 30, 1000],
+    "format": ["megatron", "fast-llm"],
+    "dtype": ["auto", "int32"],
+    "splits": [{}, {"validation": 0.4}, {"validation": 0.3, "test": 0.3}],
+    "split_seed": [0, 1],
+    "shuffle": [False, True],
+    "seed": [0, 1],
+}
+
+
+class User:
+    """Edits a project, and keeps its own account of which files the last build holds the tokens of."""
+
+    def __init__(self, project, rng):
+        self.project, self.rng = project, rng
+        self.rows, self.held = {}, set()
+        self.storage, self.eos, self.limit, self.view = {}, True, None, None
+        self._write("data/m.jsonl", 60)  # never removed, so that no split is empty
+
+    def _write(self, name, count):
+        rows = texts(count, self.rng.randrange(10**6))
+        data = json_lines("" if self.rng.random() < 0.05 else row for row in rows)
+        self.project.write(name, gzip.compress(data) if name.endswith(".gz") else data)
+        self.rows[name] = count
+        self.held.discard(name)
+
+    def _some_file(self):
+        return self.rng.choice(sorted(self.rows))
+
+    def add_file(self):
+        self._write(f"data/{self.rng.choice('abcxyz')}.jsonl{self.rng.choice(['', '.gz'])}", self.rng.randint(1, 25))
+
+    def change_file(self):
+        self._write(name := self._some_file(), self.rows[name])
+
+    def remove_file(self):
+        if (name := self._some_file()) != "data/m.jsonl":
+            (self.project.root / name).unlink()
+            del self.rows[name]
+
+    def touch_file(self):
+        os.utime(self.project.root / self._some_file())
+
+    def change_storage(self):
+        for key in self.rng.sample(sorted(STORAGE), 3):
+            self.storage[key] = self.rng.choice(STORAGE[key])
+
+    def change_marker(self):
+        self.eos = not self.eos
+        self.held.clear()
+
+    def change_limit(self):
+        self.limit = self.rng.choice([None, self.rng.randint(50, 90)])
+        self.held.clear()
+
+    def change_view(self):
+        self.view = self.rng.choice([None, 8, 16])
+
+    def delete_state(self):
+        shutil.rmtree(self.project.build / ".state", ignore_errors=True)
+
+    def damage_shard(self):
+        if shards := sorted(self.project.corpus.glob("corpus_*")):
+            path = self.rng.choice(shards)
+            path.write_bytes(bytes(byte ^ 1 for byte in path.read_bytes()))
+            self.held.clear()
+
+    def edit(self):
+        common = [self.add_file, self.change_file, self.remove_file, self.change_storage]
+        rare = [self.touch_file, self.change_marker, self.change_limit, self.change_view, self.delete_state]
+        edit = self.rng.choice([*common * 3, *rare, self.damage_shard])
+        edit()
+        then = [{"type": "resegment", "max_tokens": self.view or 1000}]
+        self.project.pipeline({"limit": self.limit}, {"eos": self.eos}, then=then, **self.storage)
+        return edit.__name__
+
+    def rows_required(self):
+        """Under a limit, the files after a new or changed one count too: its length decides where they end."""
+        names = sorted(self.rows)
+        if self.limit is None:
+            return sum(self.rows[name] for name in names if name not in self.held)
+        return 0 if self.held == set(names) else sum(self.rows.values())
+
+
+@pytest.mark.parametrize("seed", range(4 * (1 + 10 * SOAK)))
+def test_edits_end_in_the_bytes_of_a_clean_build(project, monkeypatch, seed):
+    monkeypatch.setattr(cache, "PIECE_TOKENS", 500)  # several pieces to a file
+    user, history = User(project, rng := random.Random(seed)), []
+    for _ in range(12):
+        history.append(user.edit())
+        if stopped := rng.random() < 0.25:
+            Run(project, prepare=at_point(project, rng.randint(1, 80))).end()
+            history += ["stop", user.edit()]
+        planned, results = project.plan(), project.run(workers=rng.randint(1, 3))
+        assert contents(project.build) == project.clean_build(), history
+        assert (planned[0].status == "up-to-date") == (results[0].status == "up-to-date"), history
+        assert stopped or results[0].rows_read <= user.rows_required(), history
+        user.held = set(user.rows)
