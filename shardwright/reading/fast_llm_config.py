@@ -77,7 +77,7 @@ def _load(file: str, depth: int) -> Node:
 
 def _resolve(node: Any, file: str, depth: int, seen: set[int]) -> Node:
     if depth > _DEEPEST or id(node) in seen:  # either could expand without end
-        raise _wrong(file, "it includes itself, or repeats a dataset through a YAML alias")
+        raise _wrong(file, f"it includes itself, nests over {_DEEPEST} deep, or repeats a dataset through a YAML alias")
     kind = node.get("type") if isinstance(node, dict) else None
     if not isinstance(kind, str):
         raise _wrong(file, "a dataset is not a mapping with a type")

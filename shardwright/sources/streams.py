@@ -133,6 +133,8 @@ def decompress(stream: Stream, compression: str) -> Stream:
     except EOFError:
         raise FileFault(f"the {compression} archive is truncated. Copy or download it again.") from None
     except faults as error:
+        if "too much memory" in str(error):
+            raise FileFault("its zstd window is over 2 GiB. Compress it again, with at most --long=31.") from None
         raise FileFault(f"the {compression} archive is damaged ({error}). Copy or download it again.") from None
 
 

@@ -108,6 +108,7 @@ def test_an_archive_cut_at_any_byte_is_refused(tmp_path, name):
         ("a.xlsx", b"PK\x03\x04", "zip archive"),
         ("a.parquet", b"<html>", "not Parquet"),
         ("a.parquet", b"PAR1\x15\0\0\0\0\0\0", "truncated or damaged"),
+        ("a.zst", b"\x28\xb5\x2f\xfd\0\xb0\1\0\0", "window is over 2 GiB"),
         ("notes", b"Hello", "Set `format`"),
     ],
 )

@@ -44,8 +44,10 @@ def read_config(data: Storage) -> Config:
     if not ROOT_BEGIN <= offset <= data.size - 4:
         raise damaged(file, "header", f"the file is truncated or unfinished: it has no config at byte {offset:,}")
     size = int.from_bytes(data.read(offset, 4), "big")
-    if size > min(data.size - offset - 4, _LONGEST_CONFIG):
+    if size > data.size - offset - 4:
         raise damaged(file, f"byte {offset:,}", f"the file is truncated or damaged: it has no config of {size:,} bytes")
+    if size > _LONGEST_CONFIG:
+        raise damaged(file, "config", f"it has {size:,} bytes, and the limit is {_LONGEST_CONFIG:,}")
     try:
         config = json.loads(data.read(offset + 4, size))
     except (ValueError, RecursionError) as error:
