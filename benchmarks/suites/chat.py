@@ -5,7 +5,6 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-import shardwright
 from benchmarks.commands import PEERS
 from benchmarks.harness import SHARDWRIGHT, Bench, BenchmarkError, Case, Command, Result
 from benchmarks.inputs import CORES
@@ -58,9 +57,8 @@ def contenders(bench: Bench, megabytes: float) -> list[Command]:
 
 
 def totals(folder: Path) -> dict[str, int]:
-    data = shardwright.open(folder)
-    spans = (span for number in range(data.num_documents) for span in data.document(number).loss_masking_spans)
-    return {"tokens": data.num_tokens, "trained": data.num_tokens - sum(end - begin for begin, end in spans)}
+    manifest = json.loads((folder / "manifest.json").read_text())
+    return {"tokens": manifest["tokens"], "trained": manifest["tokens"] - manifest["masked_tokens"]}
 
 
 def race(bench: Bench) -> Iterator[Result]:

@@ -9,7 +9,9 @@ from typing import Any, NoReturn
 from jinja2 import TemplateError, TemplateSyntaxError, nodes
 from jinja2.ext import Extension
 from jinja2.parser import Parser
+from jinja2.runtime import LoopContext
 from jinja2.sandbox import ImmutableSandboxedEnvironment
+from jinja2.utils import Namespace
 
 from shardwright.errors import SettingError
 from shardwright.tokenization.chat.messages import (
@@ -29,6 +31,7 @@ TODAY = datetime(2024, 7, 26)  # the date that Llama 3's templates write when th
 
 _OPEN, _CLOSE = f"{STAND_IN}open", f"{STAND_IN}close"
 _DICT_ATTRIBUTES = frozenset(dir(dict))
+_SAFE: set[tuple[type, str]] = set()
 
 
 def sample_call(name: str, arguments: Any) -> Message:
@@ -54,6 +57,15 @@ class _Sandbox(ImmutableSandboxedEnvironment):
         if type(obj) is dict and attribute in obj and attribute not in _DICT_ATTRIBUTES:
             return obj[attribute]
         return super().getattr(obj, attribute)
+
+    def is_safe_attribute(self, obj: Any, attr: str, value: Any) -> bool:
+        """For these types Jinja's verdict depends on the name alone, and reaching it takes half of a rendering."""
+        key = type(obj), attr
+        if key not in _SAFE and super().is_safe_attribute(obj, attr, value):
+            if type(obj) in (LoopContext, Namespace, str, dict):
+                _SAFE.add(key)
+            return True
+        return key in _SAFE
 
 
 def _raise_exception(message: str) -> NoReturn:
