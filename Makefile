@@ -13,7 +13,7 @@ PROJECT := --system-certs --constraints constraints.txt --editable ".[ray,s3,slu
 # uv compiles nothing when it installs, so without a bytecode cache every process would compile its imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test test-peers test-slow soak lint bench wheel
+.PHONY: run test test-cluster test-peers test-slow soak lint bench wheel
 
 run: $(DEV)/.installed
 	$(DEV)/bin/shardwright run pipeline.yaml $(ARGS)
@@ -26,6 +26,11 @@ test-peers: $(PEERS)/.installed
 
 test-slow: $(DEV)/.installed
 	$(DEV)/bin/pytest -n auto tests/slow $(ARGS)
+
+# Real Slurm, Ray and S3 servers, in a network namespace that has only loopback. Needs root, on Debian.
+test-cluster: $(DEV)/.installed
+	tests/cluster/install
+	tests/cluster/isolated $(DEV)/bin/pytest tests/cluster $(ARGS)
 
 # SOAK seeds the random stops, and the length grows with it.
 soak: $(DEV)/.installed

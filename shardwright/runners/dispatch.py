@@ -21,6 +21,7 @@ class Dispatcher(Work):
     def __init__(self, runner: Runner, reporter: Reporter, folder: Path) -> None:
         self._runner, self._reporter, self._folder = runner, reporter, folder
         self.workers, self.has_side_lane = runner.workers, runner.has_side_lane
+        self.look_ahead = runner.look_ahead
         self._numbers = count()
         self._open: dict[int, tuple[Ticket[Any], int]] = {}  # with the attempt that is running
         self._shared: list[Shared[Any]] = []

@@ -14,7 +14,10 @@ from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 from typing import Any
 
-from shardwright.runners.runner import Outcome, Runner, WorkerLost, execute
+from shardwright.runners.runner import Outcome, Runner, WorkerLost, execute, usable_cores
+from shardwright.runners.workspace import Workspace
+from shardwright.schemas.runner import RunnerSettings
+from shardwright.steps.reporter import Reporter
 from shardwright.steps.work import Task
 
 _PR_SET_PDEATHSIG = 1
@@ -124,3 +127,7 @@ class LocalRunner(Runner):
         for lane in self._lanes.values():
             while lane.workers:
                 lane.workers.pop().stop()
+
+
+def make(settings: RunnerSettings, workspace: Workspace, reporter: Reporter) -> Runner:
+    return LocalRunner(settings.workers or usable_cores())

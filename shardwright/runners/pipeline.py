@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from pydantic import ValidationError
 
+from shardwright.runners.choosing import choose
 from shardwright.runners.loading import define, load_definition
 from shardwright.runners.local import LocalRunner
 from shardwright.runners.loop import RunLoop
@@ -45,7 +46,8 @@ class Pipeline:
         reporter: Reporter | None = None,
     ) -> list[StepResult]:
         """Build what is missing or out of date, and return a result for each step that writes."""
-        return self._loop(self._runner(workers, runner), until, force, reporter, dry=False)
+        reporter = reporter or Reporter()
+        return self._loop(self._runner(workers, runner, reporter), until, force, reporter, dry=False)
 
     def plan(
         self, *, until: str | None = None, force: str | Iterable[str] = (), reporter: Reporter | None = None
@@ -60,12 +62,10 @@ class Pipeline:
         steps = plan(self._definition, workspace, until, [force] if isinstance(force, str) else force)
         return RunLoop(workspace, runner, reporter or Reporter(), dry).run(steps)
 
-    def _runner(self, workers: int | None, type: str | None) -> Runner:
-        settings = self._definition.runner
-        if overrides := {key: value for key, value in {"workers": workers, "type": type}.items() if value is not None}:
-            data = settings.model_dump(exclude_unset=True) | overrides
-            try:
-                settings = RunnerSettings.model_validate(data)
-            except ValidationError as error:
-                raise config_error("runner", RunnerSettings, data, error) from None
-        return LocalRunner(settings.workers or usable_cores())
+    def _runner(self, workers: int | None, type: str | None, reporter: Reporter) -> Runner:
+        data = self._definition.runner.overridden(type, workers)
+        try:
+            settings = RunnerSettings.model_validate(data)
+        except ValidationError as error:
+            raise config_error("runner", RunnerSettings, data, error) from None
+        return choose(settings, Workspace(self._definition.output), reporter)

@@ -24,6 +24,7 @@ class Outcome:
 class Runner(ABC):
     workers: int
     has_side_lane = False  # see `Work`
+    look_ahead = 3  # see `Work`
 
     @abstractmethod
     def submit(self, number: int, task: Task[Any]) -> None: ...

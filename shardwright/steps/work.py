@@ -63,6 +63,7 @@ class Shared(Generic[R]):
 class Work(ABC):
     workers: int
     has_side_lane: bool  # whether a task that waits for other tasks can do so without starving them
+    look_ahead = 3  # tasks for each worker; more hide the time that a task takes to reach one
 
     @abstractmethod
     def submit(self, task: Task[R], then: Callable[[R], None] | None = None) -> Ticket[R]:
@@ -81,7 +82,7 @@ class Work(ABC):
     @property
     def window(self) -> int:
         """How many tasks to run ahead of the oldest unfinished one."""
-        return 3 * self.workers + 1
+        return self.look_ahead * self.workers + 1
 
     def result(self, ticket: Ticket[R]) -> R:
         while not ticket.done:

@@ -1,0 +1,23 @@
+"""From the `runner:` settings to a runner. Each type is a module of this package with a `make`."""
+
+from importlib import import_module
+from importlib.util import find_spec
+
+from shardwright.errors import ConfigError
+from shardwright.runners.runner import Runner
+from shardwright.runners.workspace import Workspace
+from shardwright.schemas.runner import RunnerSettings
+from shardwright.steps.reporter import Reporter
+
+_PACKAGES = {"slurm": "submitit", "ray": "ray"}
+
+
+def choose(settings: RunnerSettings, workspace: Workspace, reporter: Reporter) -> Runner:
+    """A runner starts and writes nothing until its first task, so that an up-to-date run costs no job."""
+    if (package := _PACKAGES.get(settings.type)) and not find_spec(package):
+        raise ConfigError(
+            f"The {settings.type} runner needs shardwright's `{settings.type}` extra, which is not installed. "
+            f"Add it with: pip install {package}"
+        )
+    runner: Runner = import_module(f"shardwright.runners.{settings.type}").make(settings, workspace, reporter)
+    return runner
