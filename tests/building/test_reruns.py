@@ -1,8 +1,10 @@
+import json
 import os
 import shutil
 
 import pytest
 
+from shardwright import Error
 from shardwright.steps.sharding import cache
 from tests.project import Project, contents, texts
 
@@ -94,3 +96,23 @@ def test_a_failed_rebuild_leaves_the_dataset_and_mending_it_keeps_the_work(built
     assert contents(built.build) == before
     built.write("data/e.jsonl", ["mended"])
     assert rerun(built)[1] == 1
+
+
+def test_leftover_shards_go_and_other_peoples_files_stay(built):
+    theirs = [built.write(f"build/corpus/{name}", "mine") for name in ("notes.txt", "corpus_00009.bin")]
+    built.pipeline().run()
+    assert sorted(path.name for path in built.corpus.glob("*.bin")) == ["corpus_00000.bin", "corpus_00009.bin"]
+    with pytest.raises(Error, match=r"corpus_00009.bin is in the way"):
+        built.pipeline(documents_per_shard=9).run()
+    assert [path.read_text() for path in theirs] == ["mine", "mine"]
+
+
+def test_another_tokenizer_or_other_code_is_named(built):
+    code = "from shardwright.steps import RowStep\nclass Keep(RowStep):\n    def process(self, row): return row"
+    built.write("keeping.py", code)
+    built.pipeline(between=[{"type": "keeping:Keep"}]).run()
+    built.write("keeping.py", code + " or None")
+    assert rerun(built) == ("the code of Keep changed", 90)
+    described = json.loads((built.root / "tokenizer/tokenizer.json").read_text())
+    built.write("tokenizer/tokenizer.json", json.dumps(described | {"normalizer": {"type": "Lowercase"}}))
+    assert rerun(built) == ("the tokenizer changed", 90)
