@@ -3,6 +3,7 @@
 import os
 import pickle
 from collections.abc import Callable
+from functools import cached_property
 from itertools import count
 from pathlib import Path
 from typing import Any, TypeVar
@@ -20,12 +21,16 @@ _ATTEMPTS = 3
 class Dispatcher(Work):
     def __init__(self, runner: Runner, reporter: Reporter, folder: Path) -> None:
         self._runner, self._reporter, self._folder = runner, reporter, folder
-        self.workers, self.has_side_lane = runner.workers, runner.has_side_lane
+        self.has_side_lane = runner.has_side_lane
         self.look_ahead = runner.look_ahead
         self._numbers = count()
         self._open: dict[int, tuple[Ticket[Any], int]] = {}  # with the attempt that is running
         self._shared: list[Shared[Any]] = []
         self._progress: tuple[str, int, int | None, str] | None = None
+
+    @cached_property
+    def workers(self) -> int:  # type: ignore[override]
+        return self._runner.workers  # not before there is work: a runner may have to ask its cluster
 
     def submit(self, task: Task[R], then: Callable[[R], None] | None = None) -> Ticket[R]:
         ticket = Ticket(task, then)

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import ValidationError
 
+from shardwright.errors import ConfigError
 from shardwright.runners.choosing import choose
 from shardwright.runners.loading import define, load_definition
 from shardwright.runners.local import LocalRunner
@@ -18,13 +19,24 @@ from shardwright.schemas.runner import RunnerSettings
 from shardwright.steps.base import Step
 from shardwright.steps.reporter import Reporter, StepResult
 
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
 
 class Pipeline:
     """Steps and the folder that they write to. Relative paths start at the current folder."""
 
+    _executor: "Executor | None" = None
+
     def __init__(
-        self, *, steps: Iterable[Step], output: str | Path = "build", runner: Mapping[str, Any] | None = None
+        self,
+        *,
+        steps: Iterable[Step],
+        output: str | Path = "build",
+        runner: "Mapping[str, Any] | Executor | None" = None,
     ) -> None:
+        if runner is not None and not isinstance(runner, Mapping) and hasattr(runner, "submit"):
+            self._executor, runner = runner, None
         self._definition = define(steps, output, runner)
 
     @classmethod
@@ -40,14 +52,24 @@ class Pipeline:
         self,
         *,
         workers: int | None = None,
-        runner: str | None = None,
+        runner: "str | Executor | None" = None,
+        executor: "Executor | None" = None,
         until: str | None = None,
         force: str | Iterable[str] = (),
         reporter: Reporter | None = None,
     ) -> list[StepResult]:
-        """Build what is missing or out of date, and return a result for each step that writes."""
+        """Build what is missing or out of date, and return a result for each step that writes.
+
+        `executor` takes the place of the runner. It is left running.
+        """
+        if runner is not None and executor is not None:
+            raise ConfigError("Give either `runner` or `executor`, not both.")
+        if runner is not None and not isinstance(runner, str):
+            executor, runner = runner, None
+        elif runner is None and executor is None:
+            executor = self._executor
         reporter = reporter or Reporter()
-        return self._loop(self._runner(workers, runner, reporter), until, force, reporter, dry=False)
+        return self._loop(self._runner(workers, runner, executor, reporter), until, force, reporter, dry=False)
 
     def plan(
         self, *, until: str | None = None, force: str | Iterable[str] = (), reporter: Reporter | None = None
@@ -62,10 +84,17 @@ class Pipeline:
         steps = plan(self._definition, workspace, until, [force] if isinstance(force, str) else force)
         return RunLoop(workspace, runner, reporter or Reporter(), dry).run(steps)
 
-    def _runner(self, workers: int | None, type: str | None, reporter: Reporter) -> Runner:
+    def _runner(self, workers: int | None, type: str | None, executor: "Executor | None", reporter: Reporter) -> Runner:
         data = self._definition.runner.overridden(type, workers)
         try:
             settings = RunnerSettings.model_validate(data)
         except ValidationError as error:
             raise config_error("runner", RunnerSettings, data, error) from None
-        return choose(settings, Workspace(self._definition.output), reporter)
+        workspace = Workspace(self._definition.output)
+        if executor is None:
+            return choose(settings, workspace, reporter)
+        from shardwright.runners.executor import ExecutorRunner
+
+        if not hasattr(executor, "submit"):
+            raise ConfigError(f"Expected a concurrent.futures.Executor, not {executor.__class__.__name__}.")
+        return ExecutorRunner(executor, workers and settings.workers, workspace, reporter)

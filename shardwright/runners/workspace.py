@@ -6,12 +6,13 @@ import shutil
 import socket
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from shardwright.errors import RunError
 from shardwright.reading.manifests import MANIFEST
+from shardwright.runners.permits import revoke
 from shardwright.steps.journal import write_whole
 from shardwright.steps.reporter import Reporter
 
@@ -72,6 +73,10 @@ class Workspace:
     def state(self) -> Path:
         return self.output / ".state"
 
+    @property
+    def permits(self) -> Path:
+        return self.state / "permits"
+
     def site(self, name: str) -> Site:
         return Site(self.output if self.single else self.output / name, self.state / "steps" / name, self.output)
 
@@ -92,9 +97,14 @@ class Workspace:
             file.truncate(0)
             file.write(f"process {os.getpid()} on {socket.gethostname()}")
             file.flush()
-            yield
-            if self.single:  # nothing is left to resume, and the folder should hold only the dataset
-                shutil.rmtree(self.state)
+            try:
+                revoke(self.permits.glob("*"), reporter)  # a run that was killed may have left workers behind
+                yield
+                if self.single:  # nothing is left to resume, and the folder should hold only the dataset
+                    shutil.rmtree(self.state)
+            finally:
+                with suppress(OSError):  # a caller's process pool may have forked meanwhile, and lives on
+                    fcntl.flock(file, fcntl.LOCK_UN)
 
 
 def _lock(descriptor: int, reporter: Reporter) -> bool:

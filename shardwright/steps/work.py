@@ -1,10 +1,12 @@
 """How a step hands out work: it submits tasks, and never learns where they run."""
 
 import pickle
+import threading
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar, cast
 
@@ -35,29 +37,30 @@ class Ticket(Generic[R]):
     error: BaseException | None = None
 
 
-_loaded: dict[tuple[Path, str], Any] = {}
+# By thread, since a tokenizer and a custom step have state. One value for each, since it may hold a tokenizer.
+_loaded: dict[int, tuple["Shared[Any]", Any]] = {}
 
 
 @dataclass(frozen=True)
 class Shared(Generic[R]):
-    """A large value that many tasks need. A process loads it once, and a forked one inherits it."""
+    """A large value that many tasks need. A worker loads it once, and a forked one inherits it."""
 
     path: Path
     token: str
 
     def keep(self, value: R) -> R:
-        _loaded.clear()  # one at a time: each may hold a tokenizer
-        _loaded[self.path, self.token] = value
+        _loaded[threading.get_ident()] = self, value
         return value
 
     def discard(self) -> None:
-        _loaded.pop((self.path, self.token), None)
+        for thread, (shared, _) in _loaded.copy().items():
+            if shared == self:
+                _loaded.pop(thread, None)
         self.path.unlink(missing_ok=True)
 
     def get(self) -> R:
-        if (self.path, self.token) not in _loaded:
-            self.keep(pickle.loads(self.path.read_bytes()))
-        return cast(R, _loaded[self.path, self.token])
+        shared, value = _loaded.get(threading.get_ident(), (None, None))
+        return cast(R, value) if shared == self else self.keep(pickle.loads(self.path.read_bytes()))
 
 
 class Work(ABC):
@@ -93,7 +96,10 @@ class Work(ABC):
 
     def map(self, tasks: Iterable[Task[R]]) -> Iterator[R]:
         """The results in order, with bounded look-ahead."""
-        return (self.result(ticket) for ticket in ahead((self.submit(task) for task in tasks), self.window))
+        tickets = (self.submit(task) for task in tasks)
+        for first in tickets:  # without a task, nobody need ask how many workers there are
+            for ticket in ahead(chain([first], tickets), self.window):
+                yield self.result(ticket)
 
 
 def ahead(items: Iterable[R], count: int) -> Iterator[R]:

@@ -1,6 +1,7 @@
 """Hugging Face `tokenizers`, whose IDs are right by definition."""
 
 import os
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -12,6 +13,8 @@ from shardwright.batches.ragged import Array, groups
 
 _CHARACTERS_A_CALL = 1 << 16  # it needs over 100 bytes for each character that it holds
 _PARALLELISM = "TOKENIZERS_PARALLELISM"
+_switch = threading.Lock()
+_settings_before: list[str | None] = []  # one for each thread that is encoding; the first is the user's own
 
 
 class Unencodable(ValueError):
@@ -68,12 +71,15 @@ def _made_ordinary(text: bytes, tokens: frozenset[str]) -> bytes:
 @contextmanager
 def _on_one_thread() -> Iterator[None]:
     """Workers are processes, and a thread pool does not survive a fork. The library reads this at every call."""
-    before = os.environ.get(_PARALLELISM)
-    os.environ[_PARALLELISM] = "false"
+    with _switch:
+        _settings_before.append(os.environ.get(_PARALLELISM))
+        if _settings_before[-1] != "false":
+            os.environ[_PARALLELISM] = "false"
     try:
         yield
     finally:
-        if before is None:
-            os.environ.pop(_PARALLELISM, None)
-        else:
-            os.environ[_PARALLELISM] = before
+        with _switch:
+            if (before := _settings_before.pop()) is None:
+                os.environ.pop(_PARALLELISM, None)
+            elif before != "false":
+                os.environ[_PARALLELISM] = before

@@ -1,5 +1,6 @@
 """Appends pieces to shards in order, while later pieces are still being made."""
 
+import os
 from collections import Counter, deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -52,6 +53,7 @@ class Target:
     dtype: str
     documents_per_shard: int
     drop_spans: bool
+    run: bytes = field(default_factory=lambda: os.urandom(8))  # a worker may outlive a run, and see the path again
 
     def shard_name(self, split: str, number: int) -> str:
         return f"{self.name}_{number:05d}" if split == TRAIN else f"{self.name}_{split}_{number:05d}"
@@ -62,10 +64,13 @@ class Target:
 
 # The checksum so far of each Megatron data file that this process has written from its start. Hashing tokens as they
 # pass spares the end of the run a second read. A shard that other processes also wrote is read again instead.
-_hashing: dict[Path, tuple[Mark | None, blake3]] = {}
+_hashing: dict[tuple[Target, str], tuple[Mark | None, blake3]] = {}
+_MOST_HASHERS = 64  # nobody takes that of a shard which another process finished
 
 
-def _take_hasher(shard: Path, mark: Mark | None) -> blake3 | None:
+def _take_hasher(shard: tuple[Target, str], mark: Mark | None) -> blake3 | None:
+    for old in list(_hashing)[:-_MOST_HASHERS]:
+        _hashing.pop(old, None)
     reached, hasher = _hashing.pop(shard, (None, None))
     return blake3() if mark is None else hasher if reached == mark else None
 
@@ -80,7 +85,7 @@ class Append(Task[list[Mark]]):
     runs: Sequence[Run]
 
     def run(self) -> list[Mark]:
-        marks, shard = [], self.target.folder / self.name
+        marks, shard = [], (self.target, self.name)
         hasher = _take_hasher(shard, self.mark) if self.target.format == "megatron" else None
         with self.target.writer(self.name, self.mark) as writer:
             for run in self.runs:
@@ -136,7 +141,7 @@ class Seal(Task[ShardRecord]):
 
     def run(self) -> ShardRecord:
         sealed = self.target.writer(self.name, self.mark).seal()
-        hasher = _take_hasher(self.target.folder / self.name, self.mark) if self.mark else None
+        hasher = _take_hasher((self.target, self.name), self.mark) if self.mark else None
         checksum = hasher.hexdigest() if hasher else None
         return record_shard(self.target.folder, self.name, self.split, sealed, self.threads, checksum)
 

@@ -1,0 +1,96 @@
+"""Any `concurrent.futures.Executor` as a runner. It stays its caller's, so it is never shut down or killed."""
+
+from concurrent import futures
+from concurrent.futures import Executor, Future
+from concurrent.futures.process import BrokenProcessPool
+from pathlib import Path
+from queue import Empty, SimpleQueue
+from typing import Any, TypeVar
+
+from shardwright.errors import RunError
+from shardwright.runners import permits
+from shardwright.runners.remote import Envelopes, check, deliver, read_reply, write_reply
+from shardwright.runners.runner import Outcome, Runner, usable_cores
+from shardwright.runners.workspace import Workspace
+from shardwright.steps.reporter import Reporter
+from shardwright.steps.work import Task
+
+T = TypeVar("T")
+
+
+def drain(queue: SimpleQueue[T], seconds: float) -> list[T]:
+    """All that is there, waiting that long for a first item."""
+    try:
+        first = queue.get(timeout=seconds)
+    except Empty:
+        return []
+    return [first, *(queue.get() for _ in range(queue.qsize()))]
+
+
+def _attempt(permit: Path, label: bytes, envelope: bytes) -> bytes:
+    with permits.holding(permit) as valid:
+        if valid:
+            return deliver(envelope)
+    try:
+        check(label)
+    except RunError as error:
+        return write_reply(str(error))
+    return write_reply(f"{permit} was deleted or altered during the run. Run again, which keeps the finished work.")
+
+
+class ExecutorRunner(Runner):
+    def __init__(self, executor: Executor, workers: int | None, workspace: Workspace, reporter: Reporter) -> None:
+        self.workers = workers or getattr(executor, "_max_workers", None) or usable_cores()
+        self._executor, self._workspace, self._reporter = executor, workspace, reporter
+        self._envelopes = Envelopes(workspace)
+        self._permit: Path | None = None
+        self._open: dict[Future[bytes], int] = {}
+        self._ended: SimpleQueue[Future[bytes]] = SimpleQueue()
+
+    def submit(self, number: int, task: Task[Any]) -> None:
+        self._permit = self._permit or permits.issue(self._workspace.permits)
+        order = self._permit, self._envelopes.label(), self._envelopes.seal(task)
+        try:
+            future = self._executor.submit(_attempt, *order)
+        except RuntimeError as error:  # it is broken, or was shut down
+            raise self._failure(error) from error
+        self._open[future] = number
+        future.add_done_callback(self._ended.put)
+
+    def poll(self, seconds: float) -> dict[int, Outcome]:
+        outcomes = {}
+        for future in drain(self._ended, seconds):
+            if future in self._open:
+                number = self._open.pop(future)
+                if (
+                    error := futures.CancelledError("a task was cancelled")
+                    if future.cancelled()
+                    else future.exception()
+                ):
+                    raise self._failure(error) from error
+                outcomes[number] = read_reply(future.result())
+        return outcomes
+
+    def _failure(self, error: BaseException) -> RunError:
+        hint = ""
+        if isinstance(error, BrokenProcessPool):
+            hint = (
+                " A worker died: it may have run out of memory, or the script may start its work without "
+                "`if __name__ == '__main__':`."
+            )
+        return RunError(
+            f"The {type(self._executor).__name__} can't run tasks ({type(error).__name__}: {error}).{hint} "
+            "Run again with a new executor, which keeps the finished work."
+        )
+
+    def cancel(self) -> None:
+        # Not `Future.cancel`: some executors report success while the task runs on. Queued tasks now end at once.
+        if self._permit:
+            permits.revoke([self._permit], self._reporter)
+        futures.wait([future for future in self._open if future.running()])  # for a file system without locks
+        self._permit = None
+        self._open.clear()
+
+    def close(self) -> None:
+        self.cancel()
+        self._envelopes.revoke()
