@@ -11,19 +11,20 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from functools import cache
+from functools import cache, lru_cache
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from shardwright.batches.ragged import Array, expand, offsets_of
-from shardwright.errors import RunError
+from shardwright.formats import remote
 from shardwright.formats.faults import FaultError, damaged
-from shardwright.formats.locations import filesystem, is_url, reaching
+from shardwright.formats.locations import is_url, reaching
 
 MAX_MAPPINGS = 8192  # Linux allows a process 65,530
 _WINDOW = 1 << 22
+_BLOCK = 1 << 18  # of a URL: a request for this much takes hardly longer than one for a byte
 
 Fill = Callable[[int, Array], None]  # fills an array of bytes from this offset on
 
@@ -185,31 +186,42 @@ class LocalFile(Storage):
         return values
 
 
+def _fetch(url: str, info: remote.Info, start: int, end: int) -> Array:
+    data = remote.read(url, info, start, end)
+    if len(data) != end - start:
+        raise remote.no_ranges(url)
+    return np.frombuffer(data, np.uint8)
+
+
+@lru_cache(maxsize=256)
+def _block(url: str, info: remote.Info, owner: bytes, start: int) -> Array:
+    return _fetch(url, info, start, min(start + _BLOCK, info.size))
+
+
 class RemoteFile(Storage):
+    """One version of an object. Small reads, such as those of an index, share the process's cache of blocks."""
+
     _gap = 1 << 20
 
     def __init__(self, location: str) -> None:
-        self.location = location
-        with reaching(location):
-            system, path = filesystem(location)
-            size = system.size(path)
-        if size is None:
-            raise RunError(f"{location}: the server does not tell the file's size. Download the file first.")
-        self.size = size
+        if not (info := remote.stat(location)):
+            raise damaged(location, "", "no such file", "Check the path, or copy or build the file again.")
+        self.location, self.size, self._info = location, info.size, info
+        self._owner = b"" if info.version else os.urandom(8)  # only a version vouches for what was read earlier
 
     @contextmanager
     def _reader(self) -> Iterator[Fill]:
-        def fill(offset: int, target: Array) -> None:
-            block = system.cat_file(path, start=offset, end=offset + len(target))
-            if len(block) > len(target):
-                raise RunError(f"{self.location}: the server does not serve byte ranges. Download the file first.")
-            if len(block) < len(target):
-                raise self._changed()
-            target[:] = np.frombuffer(block, np.uint8)
+        yield self._fill
 
-        with reaching(self.location):
-            system, path = filesystem(self.location)  # looked up each time: a connection does not survive a fork
-            yield fill
+    def _fill(self, offset: int, target: Array) -> None:
+        end = offset + len(target)
+        if len(target) > _BLOCK:
+            target[:] = _fetch(self.location, self._info, offset, end)
+            return
+        for start in range(offset - offset % _BLOCK, end, _BLOCK):
+            first = max(start, offset)
+            piece = _block(self.location, self._info, self._owner, start)[first - start : end - start]
+            target[first - offset :][: len(piece)] = piece
 
 
 def open_storage(location: str | os.PathLike[str]) -> Storage:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from shardwright.errors import DataError, Error, did_you_mean
-from shardwright.formats import megatron
+from shardwright.formats import megatron, remote
 from shardwright.formats.detect import token_dtype
 from shardwright.formats.fast_llm.frame import SUFFIX
 from shardwright.formats.faults import Fault, FaultError, damaged
@@ -75,14 +75,16 @@ def discover(
     The folder `skip` is passed over where it lies inside another.
     """
     search, places = _Search(None if dtype is None else token_dtype(dtype).name, strict, skip), _listed(path)
-    shown = ", ".join(places[:3]) + (", ..." if len(places) > 3 else "")
-    if index_file is None:
-        found = [ref for place in places for ref in search.anything(place)]
-    else:
-        indexes = _listed(index_file)
-        if len(places) not in (1, len(indexes)):
-            raise DataError(f"There are {len(places)} data files but {len(indexes)} index files. Give one for each.")
-        found = [search.pair(places[i % len(places)], index) for i, index in enumerate(indexes)]
+    shown = ", ".join(remote.redact(at) if is_url(at) else at for at in places[:3]) + ", ..." * (len(places) > 3)
+    indexes = None if index_file is None else _listed(index_file)
+    if indexes is not None and len(places) not in (1, len(indexes)):
+        raise DataError(f"There are {len(places)} data files but {len(indexes)} index files. Give one for each.")
+    with remote.listings([*places, *(indexes or ())]):
+        if indexes is None:
+            found = [ref for place in places for ref in search.anything(place)]
+        else:
+            found = [search.pair(places[i % len(places)], index) for i, index in enumerate(indexes)]
+        found = [ref.pinned() for ref in found]
     manifests = {folder: manifest for folder, manifest in search.manifests.items() if manifest}
     if not found and not manifests and not search.refusals:
         remedy = "Give a folder, prefix, file or glob of Megatron or Fast-LLM files, or a dtype for bare tokens."
@@ -124,11 +126,11 @@ class _Search:
 
     @contextmanager
     def _tolerating(self, place: str) -> Iterator[None]:
-        """Unless strict, an error ends only this block."""
+        """Unless strict, an error ends only this block. A store that refuses us says nothing of the corpus."""
         try:
             yield
         except Error as error:
-            if self._strict or isinstance(error, NotFound):
+            if self._strict or isinstance(error, NotFound) or (is_url(place) and not isinstance(error, DataError)):
                 raise
             self.refusals.append((place, error))
 
@@ -144,7 +146,7 @@ class _Search:
             if place.endswith((".yaml", ".yml")):
                 return list(self._config(place, os.path.dirname(place)))
             return [self._file(place)]
-        if is_folder(place) and (found := self._folder(place, place)):
+        if (is_folder(place) or remote.is_web(place)) and (found := self._folder(place, place)):
             return found
         # A prefix may share its name with a folder of source text.
         if found := [self._file(place + suffix) for suffix in self._suffixes if is_file(place + suffix)]:
@@ -185,6 +187,8 @@ class _Search:
             return []
         self._visited.add(real)
         names = listing(folder)
+        if remote.is_web(folder):  # which has no listings
+            names = {name: False for name in (MANIFEST, UNFINISHED) if is_file(f"{folder}/{name}")}
         if MANIFEST in names and self._is_mixture(folder):
             if folder != root:
                 return []

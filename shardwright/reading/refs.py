@@ -1,9 +1,11 @@
 """Where a shard is: enough to open it in any process."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 from shardwright.formats.detect import open_shard
 from shardwright.formats.fast_llm.frame import MAGIC
+from shardwright.formats.remote import is_url, pin
 from shardwright.formats.shard import Numbered, Shard
 from shardwright.formats.sliced import SlicedShard
 from shardwright.formats.storage import open_storage
@@ -31,6 +33,12 @@ class ShardRef:
     @property
     def files(self) -> tuple[str, ...]:
         return tuple(file for file in (self.data, self.index, self.trace, self.numbers, self.spans_index) if file)
+
+    def pinned(self) -> "ShardRef":
+        """With each URL held to its present version, so that no two tasks or workers can read different ones."""
+        files = {role: getattr(self, role) for role in ("data", "index", "trace", "numbers", "spans_index")}
+        urls: dict[str, Any] = {role: pin(file) for role, file in files.items() if file and is_url(file)}
+        return replace(self, **urls) if urls else self
 
     def open(self, check: bool = True) -> Shard:
         """Without `check`, only headers and sizes are checked, and `faults()` can list the rest."""

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from shardwright.errors import ConfigError, SettingError
+from shardwright.formats.locations import LOCAL_OUTPUT, is_url, local_output
 from shardwright.runners.definition import Definition, Node, Place
 from shardwright.runners.problems import Problems
 from shardwright.runners.step_types import find_step_class, type_of
@@ -32,7 +33,7 @@ def load_definition(
     """Read a pipeline file, raising one `ConfigError` for all its faults. `output` starts at the current folder."""
     loader = _Loader(Path(path).expanduser())
     settings = loader.load(vars or {}, output is None)
-    folder = absolute(settings.output, loader.base) if output is None else absolute(output, Path.cwd())
+    folder = absolute(settings.output, loader.base) if output is None else absolute(local_output(output), Path.cwd())
     return Definition(loader.base, folder, settings.runner or RunnerSettings.model_validate({}), loader.nodes)
 
 
@@ -60,7 +61,7 @@ def define(
         settings = RunnerSettings.model_validate(runner or {})
     except ValidationError as error:
         raise config_error("runner", RunnerSettings, runner, error) from None
-    return Definition(folder, absolute(output, folder), anchored(settings, folder), nodes)
+    return Definition(folder, absolute(local_output(output), folder), anchored(settings, folder), nodes)
 
 
 def _not_a_step(value: object) -> str:
@@ -106,6 +107,8 @@ class _Loader:
         variables = self._variables(root.value.get("vars", Item(None, root.line)), overrides)
         top = {key: item for key, item in root.value.items() if key != "vars" and (own_output or key != "output")}
         block = self._block(Item(top, root.line), variables)
+        if (output := block.value.get("output")) and is_url(str(output.value)):
+            self._fault(output, LOCAL_OUTPUT)
         settings = self._validate(PipelineFile, block, "")
         self._add_steps(block, variables)
         return settings

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from shardwright.errors import ConfigError, DataError, NoLinksError
+from shardwright.formats.locations import local_output
 from shardwright.runners.definition import Definition, Node, Place
 from shardwright.runners.dispatch import Dispatcher
 from shardwright.runners.local import LocalRunner
@@ -30,6 +31,7 @@ def run_one_step(opening: Open, step: WritingStep, output: Path, workers: int | 
     place = Place(step.step_type)
     opened = Node("input", opening.step_type, opening, (), place)
     node = Node(step.step_writes or step.step_type, step.step_type, step, (opened,), place)
+    local_output(output, "OUTPUT_DIR")
     if output.expanduser().is_file():
         raise ConfigError(f"{output} is a file. Name a folder to write into.")
     workspace = Workspace(output.expanduser().absolute(), single=True)

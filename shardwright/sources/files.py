@@ -1,23 +1,26 @@
 """An input file's identity, and its raw bytes with their digests."""
 
+import io
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from blake3 import blake3
 
 from shardwright.errors import DataError
+from shardwright.formats import remote
 from shardwright.formats.locations import is_url
-from shardwright.sources import remote
 
 BLOCK = 1 << 20
+_AHEAD = 8 * BLOCK  # the most that one request reads ahead
+_PIECES = 4  # the answers that are kept, since a table's columns are read by turns
 
 
 @dataclass(frozen=True, slots=True)
 class InputFile:
     name: str  # what ids and the trace record: never absolute
-    location: str = field(repr=False)  # an absolute path, or a URL that may hold credentials
+    location: str = field(repr=False)  # an absolute path, or a concealed URL
     size: int
     stamp: str  # changes whenever the content may have
 
@@ -28,8 +31,10 @@ def stamp_of(status: os.stat_result) -> str:
 
 def current_stamp(location: str) -> str:
     """The stamp that a listing would give now, or "" if the file is gone."""
+    if is_url(location):
+        return info.stamp if (info := remote.stat(location)) else ""
     try:
-        return remote.current_stamp(location) if is_url(location) else stamp_of(os.stat(location))
+        return stamp_of(os.stat(location))
     except (FileNotFoundError, NotADirectoryError):
         return ""
 
@@ -39,14 +44,64 @@ def changed(file: InputFile) -> DataError:
 
 
 def check_unchanged(file: InputFile) -> None:
-    if current_stamp(file.location) != file.stamp:
+    """A URL needs no check, since each read of it is pinned."""
+    if not is_url(file.location) and current_stamp(file.location) != file.stamp:
         raise changed(file)
 
 
-def open_raw(file: InputFile, until: int) -> BinaryIO:
-    """The file's bytes as they are stored. Reading ahead is of use as far as `until`."""
+class _Ranges(io.RawIOBase):
+    """A seekable view of a URL. From `begin` to `end` it takes whole blocks, and reads ahead when read in order."""
+
+    def __init__(self, file: InputFile, begin: int, end: int) -> None:
+        self._file, self._begin, self._end = file, begin, end
+        self._position = 0
+        self._pieces: list[tuple[int, bytes]] = []
+        self.digests: dict[int, bytes] = {}  # by offset: so a table is not fetched again for its digest
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        self._position = offset + (0, self._position, self._file.size)[whence]
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        if (at := self._position) >= self._file.size or not len(buffer):
+            return 0
+        piece = next((piece for piece in self._pieces if 0 <= at - piece[0] < len(piece[1])), None)
+        piece = piece or self._fetch(at, at + len(buffer))
+        self._pieces = [piece, *(other for other in self._pieces if other is not piece)][:_PIECES]
+        data = memoryview(piece[1])[at - piece[0] :][: len(buffer)]
+        buffer[: len(data)] = data
+        self._position += len(data)
+        return len(data)
+
+    def _fetch(self, start: int, end: int) -> tuple[int, bytes]:
+        if self._begin <= start < self._end:
+            ahead = max((4 * len(data) for at, data in self._pieces if at + len(data) == start), default=0)
+            end = max(end, min(self._end, start + min(ahead, _AHEAD)))
+            start, end = start - start % BLOCK, end + -end % BLOCK
+        elif start < self._begin:
+            end = min(end, self._begin)
+        size = self._file.size
+        try:
+            data = remote.read(self._file.location, remote.Info(size, self._file.stamp), start, min(end, size))
+        except remote.Changed:
+            raise changed(self._file) from None
+        start = 0 if len(data) == size else start
+        for at in range(start + -start % BLOCK, start + len(data), BLOCK):
+            if len(block := memoryview(data)[at - start :][:BLOCK]) == min(BLOCK, size - at):
+                self.digests[at] = blake3(block).digest()
+        return start, data
+
+
+def open_raw(file: InputFile, begin: int, end: int) -> BinaryIO:
+    """The file's bytes as they are stored. Those from `begin` to `end` will all be needed."""
     if is_url(file.location):
-        return remote.open_ranges(file.location, file.size, until)
+        return io.BufferedReader(_Ranges(file, begin, end))
     try:
         return open(file.location, "rb")
     except FileNotFoundError:
@@ -85,13 +140,18 @@ class Blocks:
 
     def digests(self, until: int) -> bytes:
         """The digests made since the last call, after reading on to `until`."""
-        for _ in self.owned(until):
-            pass
+        fetched = getattr(getattr(self.handle, "raw", None), "digests", {})
+        while self.position < min(until, self.end):
+            if self.position in fetched:
+                self._digests.append(fetched[self.position])
+                self.position = min(self.position + BLOCK, self.file.size)
+            else:
+                next(self.owned(until))
         made, self._digests = self._digests, []
         return b"".join(made)
 
 
 def digest_blocks(file: InputFile, begin: int, end: int) -> bytes:
     """The 32-byte BLAKE3 digest of each block in a block-aligned range of the raw file."""
-    with open_raw(file, end) as handle:
+    with open_raw(file, begin, end) as handle:
         return Blocks(file, handle, begin, end).digests(end)

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from shardwright.errors import Error, SettingError, did_you_mean
-from shardwright.sources import remote
+from shardwright.formats import remote
 from shardwright.sources.files import InputFile
 from shardwright.sources.listing import list_files
 

@@ -6,13 +6,14 @@ import re
 import stat
 from collections.abc import Iterator, Sequence
 from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
 from shardwright.errors import ConfigError, RunError, SettingError
-from shardwright.formats.locations import is_url
-from shardwright.sources import remote
+from shardwright.formats import remote
+from shardwright.formats.locations import is_url, split_glob
 from shardwright.sources.files import InputFile, stamp_of
 
 _MAGIC = re.compile(r"[*?[]")
@@ -120,12 +121,11 @@ def _list_remote(url: str) -> tuple[str, list[_Match]]:
         return root, [_Match(unquote(name) if web else name, url, url, *found)]
     if web:
         return url, []
-    parts = url.rstrip("/").split("/")
-    fixed = next((n for n in range(3, len(parts)) if _MAGIC.search(parts[n])), len(parts))
-    root, glob = "/".join(parts[:fixed]), _Glob(parts[fixed:])
+    root, stem, parts = split_glob(url)
+    glob = _Glob(parts)
     return remote.redact(root), [
         _Match(path, f"{root}/{path}", f"{root}/{path}", *found)
-        for path, found in remote.find(root).items()
+        for path, found in remote.find(root, stem).items()
         if glob.matches(path)
     ]
 
@@ -167,10 +167,12 @@ def list_files(patterns: Sequence[str], base: Path, output: Path) -> list[InputF
     seen: dict[str, str] = {}
     prefixes: dict[str, str] = {}
     real_output = os.path.realpath(base / output)
+    patterns = [os.path.expanduser(pattern.removeprefix("file://")) for pattern in patterns]
+    patterns = [remote.conceal(pattern) if is_url(pattern) else pattern for pattern in patterns]
     try:
-        for pattern in patterns:
-            pattern = os.path.expanduser(pattern.removeprefix("file://"))
-            for name, match in _named(pattern, base.absolute(), real_output, prefixes):
+        with remote.listings(patterns):
+            named = (_named(pattern, base.absolute(), real_output, prefixes) for pattern in patterns)
+            for name, match in chain.from_iterable(named):
                 if (first := seen.get(match.identity)) is not None:
                     also = "" if first == name else f" (also as {first})"
                     raise ConfigError(f"{name} is matched twice{also}, which would repeat its rows. Name it once.")

@@ -34,7 +34,7 @@ _Part = tuple[int, dict[str, list[Any]], Array]
 def _opened(file: InputFile, begin: int, end: int) -> Iterator[Blocks]:
     """The file's blocks. A fault gains the file's name, unless a change to the file explains it."""
     try:
-        with open_raw(file, end) as handle:
+        with open_raw(file, begin, end) as handle:
             yield Blocks(file, handle, begin, end)
     except DataError as error:
         check_unchanged(file)

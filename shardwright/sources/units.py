@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from pathlib import Path
 
 from shardwright.sources.files import BLOCK, InputFile
@@ -65,7 +65,10 @@ def by_bytes(file: InputFile, unit_bytes: int) -> list[Unit]:
 
 
 def by_groups(file: InputFile, sizes: Sequence[int], unit_bytes: int) -> list[Unit] | None:
-    """Runs of a table's groups, given their decoded sizes. The raw blocks are shared out evenly among them."""
+    """Runs of a table's groups, given their decoded sizes.
+
+    The raw blocks are shared out in proportion, so that a unit mostly digests those that it reads anyway.
+    """
     if max(sizes, default=0) > 4 * unit_bytes:
         return None
     starts, total = [0], 0
@@ -74,5 +77,7 @@ def by_groups(file: InputFile, sizes: Sequence[int], unit_bytes: int) -> list[Un
             starts.append(number)
             total = 0
         total += size
-    runs = zip(pairwise([*starts, len(sizes)]), _ranges(file.size, len(starts)), strict=True)
+    before = [0, *accumulate(sizes)]
+    edges = [file.size * before[start] // max(1, before[-1]) // BLOCK * BLOCK for start in starts]
+    runs = zip(pairwise([*starts, len(sizes)]), pairwise([*edges, file.size]), strict=True)
     return [Unit((file,), end - begin, True, begin=begin, groups=range(*run)) for run, (begin, end) in runs]

@@ -10,10 +10,10 @@ from itertools import islice
 from pathlib import Path
 
 from shardwright.formats.checksums import checksum_bytes, checksum_file
+from shardwright.formats.remote import pin, redact
 from shardwright.formats.storage import open_storage
 from shardwright.schemas.manifest import FileRecord
 from shardwright.sources.files import BLOCK, InputFile, check_unchanged, current_stamp, digest_blocks
-from shardwright.sources.remote import redact
 from shardwright.steps.journal import write_whole
 from shardwright.steps.work import Task, Work
 
@@ -23,6 +23,7 @@ _TASK_FILES = 500
 
 def input_file(location: str) -> InputFile:
     """A file of a stored corpus, as it is now."""
+    location = pin(location)
     return InputFile(redact(location), location, open_storage(location).size, current_stamp(location))
 
 

@@ -10,6 +10,7 @@ from pydantic import Field, model_validator
 from shardwright.errors import DataError, SettingError
 from shardwright.formats.checksums import checksum_json, sample_digest
 from shardwright.formats.locations import is_url
+from shardwright.formats.remote import Pinned, redact
 from shardwright.reading.catalog import Catalog, NotFound, discover
 from shardwright.schemas.fields import PositiveCount
 from shardwright.schemas.manifest import Manifest, TokenizerRecord
@@ -89,16 +90,24 @@ class Open(PassingStep):
         return Stored(name, "", catalog.shards, tokenizer, manifest=whole, catalog=catalog, attached=files)
 
     def give(self, visit: Visit) -> Stored:
-        """The fingerprint covers indexes whole, and of each data file only its size and its two ends."""
+        """The fingerprint covers indexes whole, and of each data file only its size and its two ends.
+
+        An object's ETag stands for all of it, so that a bucket is not read just to be recognised.
+        """
         dataset = visit.datasets[0]
-        data = list(dict.fromkeys(ref.data for ref in dataset.shards))
-        others = dict.fromkeys(file for ref in dataset.shards for file in ref.files if file != ref.data)
+        pinned = [file for ref in dataset.shards for file in ref.files if isinstance(file, Pinned)]
+        known = {file for file in pinned if file.info.version}
+        data = list(dict.fromkeys(ref.data for ref in dataset.shards if ref.data not in known))
+        files = (file for ref in dataset.shards for file in ref.files if file != ref.data and file not in known)
+        others = dict.fromkeys(files)
         content = [
             [[ref.name, ref.label, ref.split, ref.documents, ref.dtype] for ref in dataset.shards],
             visit.digests.of_inputs([input_file(file) for file in others]),
             [sample_digest(file) for file in data],
             dataset.tokenizer and dataset.tokenizer.model_dump(),
             blends_of(dataset),
+            # S3 derives an ETag from the content. Elsewhere two files may have the same.
+            *([file.info.stamp, "" if file.startswith("s3") else redact(file)] for file in pinned),
         ]
         return replace(dataset, fingerprint=checksum_json(content), unhashed=tuple(data))
 

@@ -58,7 +58,9 @@ class ReadDataset(WritingStep):
 
     def recorded_settings(self) -> dict[str, Any]:
         """Without `root`, which only moves the configs' paths."""
-        if self.root is not None and not (is_url(str(self.root)) or Path(self.root).expanduser().is_absolute()):
+        if self.root is not None and is_url(str(self.root)):
+            raise SettingError("root", "the configs name files and links, not URLs. Give the path where it is mounted.")
+        if self.root is not None and not Path(self.root).expanduser().is_absolute():
             raise SettingError("root", "this must be an absolute path: the trainer may start in any folder.")
         if self.token_budget is not None and self.token_budget < self.sequence_length:
             raise SettingError("token_budget", f"this is less than one sample of {self.sequence_length:,} tokens.")
@@ -176,7 +178,7 @@ class ReadDataset(WritingStep):
 
     def _configs(self, manifest: Manifest, folder: Path, output: Path) -> list[Config]:
         root = str(output) if self.root is None else str(self.root)
-        root = root if is_url(root) else str(Path(root).expanduser())
+        root = str(Path(root).expanduser())
         return configs(Mixture.of(str(folder), manifest.model_dump(mode="json")), Places(root.rstrip("/"), folder.name))
 
     def located_files(self, manifest: Manifest, folder: Path, output: Path) -> dict[str, bytes]:

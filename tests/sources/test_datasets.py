@@ -5,7 +5,7 @@ import pytest
 from fsspec.implementations.memory import MemoryFileSystem
 
 from shardwright.errors import SettingError
-from shardwright.sources import remote
+from shardwright.formats.remote import store as stores
 from tests.sources.driver import jsonl, read
 
 CARD = """---
@@ -53,7 +53,7 @@ def test_a_dataset_by_name_has_neither_commit_nor_cache_in_its_ids(tmp_path, mon
     store = MemoryFileSystem()
     store.pipe({url.replace("hf://", "/"): jsonl([{"text": url[-7]}]) for url in urls})
     monkeypatch.setattr(datasets, "load_dataset_builder", builder)
-    monkeypatch.setattr(remote, "_connect", lambda url: (store, url.replace("hf://", "/")))
+    monkeypatch.setattr(stores, "connect", lambda url: (store, url.replace("hf://", "/")))
     result = read(tmp_path, dataset="org/set", config="en", revision="v1")
     assert (result.texts, result.places) == (["b", "a"], ["org/set/data/b.jsonl:1", "org/set/data/a.jsonl:1"])
     store.rm("/datasets", recursive=True)

@@ -7,7 +7,7 @@ import pytest
 
 from shardwright.batches.rows import Tally
 from shardwright.errors import DataError, SettingError
-from shardwright.sources import remote
+from shardwright.formats.remote import store as stores
 from tests.sources.driver import MIB, jsonl, names, open_files, read
 from tests.sources.test_tables import saved
 
@@ -22,6 +22,8 @@ class Handler(BaseHTTPRequestHandler):
             first, last = map(int, asked.removeprefix("bytes=").split("-"))
             status, data = 206, data[first : last + 1]
         self.send_response(status)
+        if status == 206:
+            self.send_header("Content-Range", f"bytes {first}-{last}/{len(server.data)}")
         self.send_header("Content-Length", str(len(data)))
         self.send_header("ETag", server.etag)
         self.end_headers()
@@ -37,7 +39,7 @@ class Handler(BaseHTTPRequestHandler):
 
 @pytest.fixture
 def server(monkeypatch):
-    monkeypatch.setattr(remote, "RETRY_WAITS", (0, 0))
+    monkeypatch.setattr(stores, "RETRY_WAITS", (0, 0))
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.data = jsonl({"text": text} for text in TEXTS)
         server.failures, server.etag, server.sent, server.ranges = [], '"1"', 0, True

@@ -54,7 +54,8 @@ class Corpus:
             self.findings.append(Finding.of(check, owners.get(fault.file, ""), fault))
         # Many links may lead to one file, which is read once.
         once = {(os.path.realpath(file), checksum): file for file, checksum in reversed(self.checksums.items())}
-        self.checksums = {file: checksum for (_, checksum), file in once.items()}
+        pinned = {file: file for file in owners}  # the same text, but a URL there is held to one version
+        self.checksums = {pinned.get(file, file): checksum for (_, checksum), file in once.items()}
 
     def _promised(self, folder: str, described: dict[str, Any], chosen: set[str]) -> dict[str, Subject]:
         try:
