@@ -14,9 +14,10 @@ from shardwright.runners.definition import Node
 from shardwright.runners.dispatch import Dispatcher
 from shardwright.runners.plan import Planned
 from shardwright.runners.runner import Runner
+from shardwright.runners.slurm_queue import stop_earlier_jobs
 from shardwright.runners.workspace import Site, Workspace
 from shardwright.schemas.manifest import Manifest
-from shardwright.steps.digests import Digests, input_file
+from shardwright.steps.digests import Digests, Unchecked, input_file
 from shardwright.steps.job import Job, PassingStep, Visit, WritingStep
 from shardwright.steps.journal import Journal
 from shardwright.steps.reporter import Reporter, StepResult
@@ -27,17 +28,21 @@ Inputs = list[Stream | Stored]
 
 
 class RunLoop:
-    def __init__(self, workspace: Workspace, runner: Runner, reporter: Reporter, dry: bool) -> None:
-        """A `dry` loop only says what it would build, and writes nothing."""
+    def __init__(
+        self, workspace: Workspace, runner: Runner, reporter: Reporter, dry: bool, most_bytes: int | None = None
+    ) -> None:
+        """A `dry` loop only says what it would build, and writes nothing. It hashes no more than `most_bytes`."""
         self._workspace, self._runner, self._reporter, self._dry = workspace, runner, reporter, dry
         self._work = Dispatcher(runner, reporter, workspace.state / "shared")
-        self._digests = Digests(workspace.state / "stamps.json", self._work)
+        self._digests = Digests(workspace.state / "stamps.json", self._work, most_bytes)
         self._given: dict[Node, Stored] = {}  # a dry loop has no entry for what it would build
         self._finished: list[Stored] = []
 
     def run(self, steps: Sequence[Planned]) -> list[StepResult]:
         try:
             with nullcontext() if self._dry else self._workspace.locked(self._reporter), closing(self._runner):
+                if not self._dry:
+                    stop_earlier_jobs(self._workspace, self._reporter)
                 return [result for planned in steps if (result := self._step(planned))]
         except OSError as error:
             if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
@@ -59,6 +64,11 @@ class RunLoop:
                 reason = f"its input {waiting[0]} will be built"
                 return StepResult(node.name, node.type, "would-build", reason, 0, site.folder, None)
             result = self._writing_step(planned, self._fully_hashed(ready) if _copies(node) else ready, site)
+        except Unchecked as what:
+            reason = f"{what}; a run hashes them on its workers, and builds only if they changed"
+            if isinstance(node.step, PassingStep):
+                return None
+            result = StepResult(node.name, node.type, "would-build", reason, 0, site.folder, None)
         finally:
             self._work.settle()
             if not self._dry:

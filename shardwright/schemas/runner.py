@@ -74,6 +74,8 @@ class RunnerSettings(Settings):
         for key, value in options.items():
             if key in _RENAMED:
                 raise ValueError(f"write {key!r} as the runner's own setting, {_RENAMED[key]!r}.")
+            if key in ("cluster", "clusters"):
+                raise ValueError("jobs go to the cluster that the run is started on, so start it there.")
             if key in _RESERVED:
                 raise ValueError(f"the runner sets {key!r} itself, so leave it out.")
             if not re.fullmatch(r"[a-z][a-z0-9-]+", key) or not str(value).isprintable():

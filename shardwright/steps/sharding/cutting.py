@@ -1,5 +1,6 @@
 """Cutting files into units. One that can only be read in order is spooled by one task while others tokenize."""
 
+import os
 import tempfile
 import time
 from collections.abc import Iterator
@@ -72,9 +73,16 @@ class Spool(Task[None]):
                     if not self.patient or self.folder.with_name(_ENOUGH).exists():
                         return
                     time.sleep(_POLL_SECONDS)
+                    _look_again(earlier.scratch.parent, self.folder.parent)
 
     def describe(self) -> str:
         return f"reading {self.file.name}"
+
+
+def _look_again(*folders: Path) -> None:
+    """NFS remembers for up to a minute whether a name exists, unless its folder is opened."""
+    for folder in folders:
+        os.close(os.open(folder, os.O_RDONLY))
 
 
 def stop_spooling(parent: Path) -> None:
@@ -98,6 +106,7 @@ def spooled_units(
                 task = replace(task, lead=2 * task.lead)
                 ticket = work.submit(task)
             work.wait(_POLL_SECONDS)
+            _look_again(folder)
         unit, last = announced[0]
         yield unit, last
         if last:
