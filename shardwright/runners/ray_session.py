@@ -1,0 +1,79 @@
+"""Attaching to a Ray cluster, or starting a local one that talks to nobody."""
+
+import logging
+import os
+import signal
+import site
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+from shardwright.errors import RunError
+
+_OBJECT_STORE = 256 << 20  # tokens never pass through it, and the default is 30% of the memory
+
+
+@contextmanager
+def session(address: str | None, cpus: int) -> Iterator[dict[str, str]]:
+    """Gives what workers must add to their environment. A Ray that is already initialised is used as it is."""
+    import ray
+
+    if ray.is_initialized():
+        yield {}
+        return
+    with ExitStack() as stack:
+        # Even without `log_to_driver`, Ray prints the news of a lost node to standard output, where results go.
+        stack.enter_context(patch("ray._private.worker._worker_logs_enabled", False, create=True))
+        home = None if address else Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="shardwright-")))
+        stack.callback(_keeping_sigterm, ray.shutdown)
+        options: dict[str, Any] = {"address": address, "log_to_driver": False, "logging_level": logging.ERROR}
+        try:
+            with ExitStack() as starting:
+                if home:
+                    starting.enter_context(_private(home))
+                    options |= {"address": "local", "num_cpus": cpus, "num_gpus": 0, "include_dashboard": False}
+                    options |= {"object_store_memory": _OBJECT_STORE}
+                _keeping_sigterm(ray.init, **options)
+        except Exception as error:  # Ray raises every kind
+            what = f"reach the Ray cluster at {address}" if address else "start a local Ray"
+            remedy = "Check `address` with `ray status`." if address else "The local runner does the same without Ray."
+            raise RunError(f"Could not {what} ({type(error).__name__}: {error}). {remedy}") from error
+        yield {"HOME": str(Path.home())} if home else {}  # where the credentials for a bucket are
+
+
+@contextmanager
+def _private(home: Path) -> Iterator[None]:
+    """What Ray's processes must inherit in order to stay on loopback."""
+    # Unless this file is in its home, Ray asks the clouds' metadata addresses where it is, even with statistics off.
+    (home / "ray_bootstrap_config.yaml").write_text("{}")
+    environment = {
+        "HOME": str(home),
+        "PYTHONUSERBASE": site.getuserbase(),
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on Linux too, this selects loopback
+    }
+    before = {name: os.environ.get(name) for name in environment}
+    os.environ.update(environment)
+    try:
+        with patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False):  # this process has read the variable
+            yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                del os.environ[name]
+            else:
+                os.environ[name] = value
+
+
+def _keeping_sigterm(function: Any, **options: Any) -> None:
+    """Ray's own handler would end the run without stopping its tasks."""
+    handler = signal.getsignal(signal.SIGTERM)
+    try:
+        function(**options)
+    finally:
+        if handler is not None and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, handler)
