@@ -75,4 +75,5 @@ def build(bench: Bench, files: list[Path], runner: Mapping[str, Any]) -> float:
 
 CASES = [
     against_local("slurm", {"type": "slurm", "workers": CORES, "cpus": CORES}),
+    against_local("ray", {"type": "ray", "workers": CORES}),
 ]

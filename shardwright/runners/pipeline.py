@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 from pydantic import ValidationError
 
@@ -22,6 +22,8 @@ from shardwright.steps.reporter import Reporter, StepResult
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
+_LOGIN_NODE_BYTES = 10**9  # what `plan` may hash where the work belongs on a cluster
+
 
 class Pipeline:
     """Steps and the folder that they write to. Relative paths start at the current folder."""
@@ -35,9 +37,9 @@ class Pipeline:
         output: str | Path = "build",
         runner: "Mapping[str, Any] | Executor | None" = None,
     ) -> None:
-        if runner is not None and not isinstance(runner, Mapping) and hasattr(runner, "submit"):
-            self._executor, runner = runner, None
-        self._definition = define(steps, output, runner)
+        if hasattr(runner, "submit"):
+            self._executor, runner = cast("Executor", runner), None
+        self._definition = define(steps, output, cast("Mapping[str, Any] | None", runner))
 
     @classmethod
     def load(
@@ -82,7 +84,8 @@ class Pipeline:
     ) -> list[StepResult]:
         workspace = Workspace(self._definition.output)
         steps = plan(self._definition, workspace, until, [force] if isinstance(force, str) else force)
-        return RunLoop(workspace, runner, reporter or Reporter(), dry).run(steps)
+        most_bytes = _LOGIN_NODE_BYTES if dry and self._definition.runner.type != "local" else None
+        return RunLoop(workspace, runner, reporter or Reporter(), dry, most_bytes).run(steps)
 
     def _runner(self, workers: int | None, type: str | None, executor: "Executor | None", reporter: Reporter) -> Runner:
         data = self._definition.runner.overridden(type, workers)

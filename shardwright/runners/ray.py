@@ -11,6 +11,7 @@ from concurrent.futures import Future
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import cached_property
+from importlib import import_module
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
@@ -85,8 +86,7 @@ class RayRunner(Runner):
     @cached_property
     def _ray(self) -> Any:
         """Ray, connected at the first use."""
-        import ray
-
+        ray: Any = import_module("ray")
         began, address = time.monotonic(), self._settings.address or os.environ.get("RAY_ADDRESS")
         self._environment = self._session.enter_context(session(address, self._settings.workers or usable_cores()))
         self._actor_class = ray.remote(ShardwrightWorker)

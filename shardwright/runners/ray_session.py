@@ -36,7 +36,8 @@ def session(address: str | None, cpus: int) -> Iterator[dict[str, str]]:
                 if home:
                     starting.enter_context(_private(home))
                     options |= {"address": "local", "num_cpus": cpus, "num_gpus": 0, "include_dashboard": False}
-                    options |= {"object_store_memory": _OBJECT_STORE}
+                    # Ray would ask the metadata service about any TPU that it found.
+                    options |= {"object_store_memory": _OBJECT_STORE, "resources": {"TPU": 0}}
                 _keeping_sigterm(ray.init, **options)
         except Exception as error:  # Ray raises every kind
             what = f"reach the Ray cluster at {address}" if address else "start a local Ray"

@@ -3,10 +3,10 @@
 import json
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, tee
 from pathlib import Path
 
 from shardwright.formats.checksums import checksum_bytes, checksum_file
@@ -53,11 +53,15 @@ class ChecksumFile(Task[str]):
         return f"the checksum of {self.path}"
 
 
+class Unchecked(Exception):
+    """More would have to be read than is allowed. The message says what."""
+
+
 class Digests:
     """An input's digest is BLAKE3 over the BLAKE3 of each of its blocks, so that workers can share the reading."""
 
-    def __init__(self, path: Path, work: Work) -> None:
-        self._path, self._work = path, work
+    def __init__(self, path: Path, work: Work, most_bytes: int | None = None) -> None:
+        self._path, self._work, self._most_bytes = path, work, most_bytes
         self._saved: dict[str, list[str]] = {}
         with suppress(OSError, ValueError):
             self._saved = json.loads(path.read_bytes())
@@ -67,17 +71,28 @@ class Digests:
         known = self._learnt.get(key) or self._saved.get(key)
         return known[1] if known and known[0] == stamp else None
 
+    def _allow(self, sizes: Sequence[int], kind: str) -> None:
+        if self._most_bytes is not None and sum(sizes) > self._most_bytes:
+            raise Unchecked(f"{len(sizes):,} {kind} file(s), {sum(sizes) / 1e9:,.0f} GB, were touched or moved")
+
+    def known(self, file: InputFile) -> str | None:
+        return self._known(f"input {file.location}", file.stamp)
+
+    def remember(self, file: InputFile, digest: str) -> None:
+        self._learnt[f"input {file.location}"] = [file.stamp, digest]
+
     def learn(self, file: InputFile, blocks: bytes) -> None:
         """Keep the digest of a file that has just been read, unless the reading stopped short."""
         if len(blocks) == 32 * -(-file.size // BLOCK):
-            self._learnt[f"input {file.location}"] = [file.stamp, checksum_bytes(blocks)]
+            self.remember(file, checksum_bytes(blocks))
 
     def of_inputs(self, files: Sequence[InputFile]) -> list[str]:
-        unknown = [file for file in files if not self._known(f"input {file.location}", file.stamp)]
-        tasks = _digest_tasks(unknown)
+        unknown = [file for file in files if not self.known(file)]
+        self._allow([file.size for file in unknown], "input")
+        tasks, submitted = tee(_digest_tasks(unknown))
         done, total = 0, sum(file.size for file in unknown)
         blocks = bytearray()
-        for task, digests in zip(tasks, self._work.map(tasks), strict=True):
+        for task, digests in zip(tasks, self._work.map(submitted), strict=True):
             for (file, begin, end), digest in zip(task.ranges, digests, strict=True):
                 blocks += digest
                 done += end - begin
@@ -85,7 +100,7 @@ class Digests:
                     self.learn(file, bytes(blocks))
                     blocks.clear()
             self._work.progress("checking inputs", done, total, "bytes")
-        return [self._known(f"input {file.location}", file.stamp) or "" for file in files]
+        return [self.known(file) or "" for file in files]
 
     def learn_outputs(self, folder: Path, files: Sequence[FileRecord]) -> None:
         for file in files:
@@ -102,6 +117,7 @@ class Digests:
                 faults[file.path] = "was altered"
             elif self._known(f"output {path}", current_stamp(str(path))) != file.blake3:
                 doubtful.append(file)
+        self._allow([file.size for file in doubtful], "output")
         checksums = self._work.map(ChecksumFile(folder / file.path) for file in doubtful)
         for number, (file, checksum) in enumerate(zip(doubtful, checksums, strict=True), 1):
             if checksum == file.blake3:
@@ -132,17 +148,15 @@ def _settled(location: str) -> bool:
     return changed % 10**9 != 0 or time.time_ns() - changed > 2 * 10**9
 
 
-def _digest_tasks(files: Sequence[InputFile]) -> list[DigestRanges]:
+def _digest_tasks(files: Sequence[InputFile]) -> Iterator[DigestRanges]:
     ranges = (
         (file, begin, min(begin + _TASK_BYTES, file.size))
         for file in files
         for begin in range(0, max(file.size, 1), _TASK_BYTES)
     )
-    tasks = []
     for first in ranges:
         chosen, size = [first], first[2] - first[1]
         while size < _TASK_BYTES // 4 and len(chosen) < _TASK_FILES and (more := list(islice(ranges, 1))):
             chosen += more
             size += more[0][2] - more[0][1]
-        tasks.append(DigestRanges(chosen))
-    return tasks
+        yield DigestRanges(chosen)

@@ -98,11 +98,12 @@ class WriteShard(WritingStep):
         tokenizer = common_tokenizer(described)
         measured = {dataset.name: measure(dataset, job.work) for dataset in job.datasets}
         target = self._target(job, tokenizer, [shard for shards in measured.values() for shard in shards])
+        target.check_room(sum(shard.documents for shards in measured.values() for shard in shards))
         parts = PartSettings(
             job.scratch / "parts", target.dtype, Splitter(self.splits, self.split_seed), self.drop_spans
         )
         feeds: list[Feed] = [
-            StreamFeed(given, job, parts, self.shuffle)
+            StreamFeed(given, job, parts, self.shuffle, target)
             if isinstance(given, Stream)
             else StoredFeed(given.name, sampled_runs(given), job.work)
             if _mixed(given)
@@ -118,6 +119,7 @@ class WriteShard(WritingStep):
         inputs = Inputs(inputs=[feed.conclude(totals) for feed in feeds])
         self._check_counts(job.name, shards, totals)
         if self.shuffle:
+            target.check_room(sum(shard.documents for shard in shards))
             shards = self._shuffled(job, shards, first, target)
         attachments = {name: data for given in reversed(job.inputs) for name, data in given.attachments().items()}
         files = [job.write(INPUTS_FILE, inputs.to_bytes())]

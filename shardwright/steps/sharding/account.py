@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from shardwright.batches.documents import file_label
 from shardwright.batches.rows import FileTally
@@ -28,7 +28,7 @@ class Receipt:
     relative: bool
     tallies: Mapping[int, FileTally]
     by_origin: Mapping[tuple[str, str], int]
-    digests: Sequence[str] = ()  # of files that came from an earlier build; the others' blocks are in `tallies`
+    digests: Sequence[str] = ()  # of its files, where known; otherwise their blocks are in `tallies`
 
 
 @dataclass
@@ -45,6 +45,7 @@ class Account:
         self._closed: list[_File] = []
         self._open = _File()
         self._bad_rows = 0
+        self._small = sum(file.size for file in stream.files) // 100  # a file that is cheap to hash again
         self.remaining = stream.limit
         self.unit_bytes: int | None = None  # of the file that is begun
 
@@ -102,11 +103,27 @@ class Account:
             self.unit_bytes = receipt.unit_bytes
             if receipt.last or self.remaining == 0:
                 self._digests.learn(self._stream.files[self.position], b"".join(self._open.blocks))
+                if receipt.digests:
+                    self._digests.remember(self._stream.files[self.position], receipt.digests[number])
                 self._open.blocks.clear()
                 self._closed.append(self._open)
                 self._open, self.unit_bytes = _File(), None
             if self.remaining == 0:
                 return
+
+    def for_journal(self, receipt: Receipt) -> Receipt:
+        """The receipt that was just accepted, without needless block digests: for 100 TB they come to 3 GB."""
+        if self.remaining == 0:
+            return receipt
+        if receipt.last:
+            files = self._stream.files[self.position - len(receipt.files) : self.position]
+            digests = [digest for file in files if (digest := self._digests.known(file))]
+            if len(digests) < len(files):
+                return receipt
+            receipt = replace(receipt, digests=digests)
+        elif self._stream.files[self.position].size > self._small:
+            return receipt
+        return replace(receipt, tallies={n: replace(tally, blocks=b"") for n, tally in receipt.tallies.items()})
 
     def _add(self, name: str, more: FileTally, rows_before: int) -> None:
         tally, allowed = self._open.tally, self._stream.max_bad_rows

@@ -23,6 +23,7 @@ from shardwright.steps.sharding.runs import Run
 from shardwright.steps.work import Task, Work
 
 _MOST_RUNS = 64  # in one task; what a crash loses
+MOST_SHARDS = 250_000  # each is three files while it is built, so that no folder gets a million
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,14 @@ class Target:
 
     def shard_name(self, split: str, number: int) -> str:
         return f"{self.name}_{number:05d}" if split == TRAIN else f"{self.name}_{split}_{number:05d}"
+
+    def check_room(self, documents: int) -> None:
+        if documents > MOST_SHARDS * self.documents_per_shard:
+            raise DataError(
+                f"{self.name} would have more than {MOST_SHARDS:,} shards, which is too many files for one folder. "
+                f"Raise `documents_per_shard` from {self.documents_per_shard:,} to "
+                f"{10 ** len(str(10 * documents // MOST_SHARDS)):,}, or divide the input among several steps."
+            )
 
     def writer(self, name: str, mark: Mark | None) -> ShardWriter:
         return ShardWriter(self.folder, name, self.format, self.dtype, mark)
@@ -177,7 +186,7 @@ class Joiner:
         self._shards = {key: _Shard(*key, mark) for key, mark in marks.items()}
         self._counts = Counter[str]()
         self._pending: deque[_Pending] = deque()
-        self._scratch_pieces = 0
+        self._scratch_pieces = self._tasks = 0
         self._closing = False
         sealed = {entry.name: entry for entry in journal.read() if isinstance(entry, ShardRecord)}
         for shard in self._shards.values():
@@ -187,7 +196,9 @@ class Joiner:
         journal.restart([*kept, *(shard.record for shard in self._shards.values() if shard.record)])
 
     def add(self, feed: int, piece: Piece) -> None:
-        pending, size = _Pending(feed, piece), self._target.documents_per_shard
+        self._target.check_room(self._counts.total() + sum(map(len, piece.runs.values())))
+        # It counts as unwritten until all of it is queued, since tasks may end meanwhile.
+        pending, size = _Pending(feed, piece, unwritten=1), self._target.documents_per_shard
         self._pending.append(pending)
         self._scratch_pieces += bool(piece.scratch)
         for split, run in piece.runs.items():
@@ -201,6 +212,9 @@ class Joiner:
                 self._counts[split] += count
                 taken += count
                 self._advance(shard)
+                while self._tasks > self._work.window:
+                    self._work.wait()
+        pending.unwritten -= 1
         self._record_finished_pieces()
         while self._scratch_pieces > self._work.window:
             self._work.wait()
@@ -228,11 +242,11 @@ class Joiner:
             return
         if shard.queue:
             taken = [shard.queue.popleft() for _ in range(min(len(shard.queue), _MOST_RUNS))]
-            shard.busy = True
+            shard.busy, self._tasks = True, self._tasks + 1
             task = Append(self._target, self._name(shard), shard.mark, [run for run, _ in taken])
             self._work.submit(task, partial(self._appended, shard, taken))
         elif self._closing or self._full(shard):
-            shard.busy = True
+            shard.busy, self._tasks = True, self._tasks + 1
             threads = min(self._work.workers, 4) if self._closing else 1  # by then the other workers are idle
             seal = Seal(self._target, self._name(shard), shard.split, shard.mark, threads)
             self._work.submit(seal, partial(self._sealed, shard))
@@ -243,11 +257,13 @@ class Joiner:
             pending.unwritten -= 1
             self._written += len(run)
         shard.mark, shard.busy = marks[-1], False
+        self._tasks -= 1
         self._advance(shard)
         self._record_finished_pieces()
 
     def _sealed(self, shard: _Shard, record: ShardRecord) -> None:
         shard.record = record
+        self._tasks -= 1
         self._journal.add(record)
 
     def _record_finished_pieces(self) -> None:

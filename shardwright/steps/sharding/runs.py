@@ -3,8 +3,9 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import Protocol, Self
 
 import numpy as np
 
@@ -56,6 +57,11 @@ class SpoolRun(Run):
             yield replace(batch, origins=replace(batch.origins, row=batch.origins.row + self.rows_before))
 
 
+class Order(Protocol):
+    def sources(self, positions: Array, size: int) -> Array:
+        """Which of `size` documents comes at each of these positions."""
+
+
 @dataclass(frozen=True)
 class Shuffle:
     seed: int
@@ -72,12 +78,13 @@ class StoredRun(CountedRun):
     """Part of a split of finished shards, in stored order or through a shuffle of the whole split."""
 
     extents: Sequence[Extent]
-    shuffle: Shuffle | None = None
+    shuffle: Order | None = None
 
     @classmethod
-    def whole(cls, extents: Sequence[Extent], shuffle: Shuffle | None = None) -> Self:
+    def whole(cls, extents: Sequence[Extent], shuffle: Order | None = None) -> Self:
         return cls(0, sum(extent.documents for extent in extents), extents, shuffle)
 
+    @cached_property  # a split of many shards is cut many times
     def _offsets(self) -> Array:
         return offsets_of(np.array([extent.documents for extent in self.extents], np.int64))
 
@@ -86,7 +93,7 @@ class StoredRun(CountedRun):
         if self.shuffle:
             return run
         # Keeping only the shards that it touches keeps a task small, however many the split has.
-        offsets = self._offsets()
+        offsets = self._offsets
         low = int(np.searchsorted(offsets, run.start, "right")) - 1
         high, skipped = int(np.searchsorted(offsets, run.stop)), int(offsets[low])
         return type(self)(run.start - skipped, run.stop - skipped, self.extents[low:high])
@@ -100,7 +107,7 @@ class StoredRun(CountedRun):
         return max(1, tokens * sum(extent.documents for extent in self.extents) // max(total, 1))
 
     def batches(self) -> Iterator[Documents]:
-        offsets = self._offsets()
+        offsets = self._offsets
         if self.shuffle:
             yield from self._gathered(self.shuffle, offsets)
             return
@@ -109,7 +116,7 @@ class StoredRun(CountedRun):
             if begin < end:
                 yield from extent.shard.open(check=False).batches(begin, end)
 
-    def _gathered(self, shuffle: Shuffle, offsets: Array) -> Iterator[Documents]:
+    def _gathered(self, shuffle: Order, offsets: Array) -> Iterator[Documents]:
         opened: dict[int, Shard] = {}
         step = min(self.documents_holding(_GATHER_TOKENS), _GATHER_DOCUMENTS)
         for begin in range(self.start, self.stop, step):

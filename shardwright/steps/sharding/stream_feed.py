@@ -20,7 +20,7 @@ from shardwright.steps.sharding.account import Account, Receipt, stamps
 from shardwright.steps.sharding.cache import Kept, Merged, find_kept
 from shardwright.steps.sharding.cutting import Survey, spooled_units, stop_spooling, unit_size
 from shardwright.steps.sharding.feed import Feed, Totals
-from shardwright.steps.sharding.joiner import Piece
+from shardwright.steps.sharding.joiner import Piece, Target
 from shardwright.steps.sharding.parts import Part, PartSettings, SplitRun, TokenizeUnit
 from shardwright.steps.sharding.runs import Run
 from shardwright.steps.stream import Pass, Stream
@@ -41,12 +41,13 @@ class _Order:
 
 
 class StreamFeed(Feed):
-    def __init__(self, stream: Stream, job: Job, parts: PartSettings, shuffled: bool) -> None:
-        self._shuffled = shuffled
+    def __init__(self, stream: Stream, job: Job, parts: PartSettings, shuffled: bool, target: Target | None = None) -> None:
+        """With a `target`, it fails early if that will have too many shards."""
+        self._target, self._shuffled = target, shuffled
         self._spools = job.scratch / "spool" / checksum_json(stream.name)
         self._stream, self._job, self._parts, self._work = stream, job, parts, job.work
         self._account = Account(stream, job.digests)
-        self._fresh_bytes = self._read_bytes = self._written_bytes = 0
+        self._fresh_bytes = self._read_bytes = self._written_bytes = self._documents = 0
         self._warned: set[str] = set()
 
     def resume(self, receipts: Sequence[Receipt]) -> int:
@@ -174,7 +175,7 @@ class StreamFeed(Feed):
             if task.unit.scratch:
                 task.unit.scratch.unlink()
             self._count(order.size, part)
-        return Piece(task.runs(part, rows_before), receipt, task.files(part))
+        return Piece(task.runs(part, rows_before), account.for_journal(receipt), task.files(part))
 
     def _within_limit(self, ticket: Ticket[Part]) -> Ticket[Part]:
         """The unit in which the limit falls is read again, now that it is known where."""
@@ -201,8 +202,11 @@ class StreamFeed(Feed):
         self._warned |= part.tally.warnings
         self._read_bytes += size
         self._written_bytes += part.size
+        self._documents += sum(part.counts.values())
         self._show_progress()
         if self._stream.limit is None and self._read_bytes * 50 > self._fresh_bytes:
+            if self._target:  # half of the forecast, in case the start is not typical
+                self._target.check_room(self._documents * self._fresh_bytes // self._read_bytes // 2)
             unwritten = self._fresh_bytes * (2 if self._shuffled else 1) - self._read_bytes  # a shuffle writes twice
             needed = unwritten * self._written_bytes // self._read_bytes
             free = shutil.disk_usage(self._job.scratch).free
