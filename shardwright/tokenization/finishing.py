@@ -34,7 +34,7 @@ class Draft:
     ids: Ragged
     spans: Mapping[str, Ragged] = field(default_factory=dict)
     ending: int | Array = 0  # how many tokens close each document, or each answer of a pair; truncating spares them
-    ends_reply: bool = False  # the ending closes a turn, so it is masked if truncating leaves it after masked tokens
+    ends_reply: bool = False  # the ending closes a turn, so it is learned only if truncating cuts into a reply
     empty: Array | None = None  # whether each row gave nothing but markers
     quoting: Sequence[int] = ()  # the positions of the rows that hold a special token that isn't parsed
 

@@ -12,7 +12,7 @@ _Cut = tuple[Ragged, Mapping[str, Ragged], Array]
 
 
 def truncate(ids: Ragged, spans: Mapping[str, Ragged], over: Array, limit: int, ending: Array, follow: bool) -> _Cut:
-    """Remove the tokens before each ending. With `follow`, an ending left after a masked token is masked too."""
+    """Remove the tokens before each ending. With `follow`, one is masked unless the cut is inside a reply."""
     cut = over & (ending < limit)
     lengths = ids.lengths
     head, tail = np.where(cut, limit - ending, lengths), np.where(cut, ending, 0)
@@ -21,7 +21,8 @@ def truncate(ids: Ragged, spans: Mapping[str, Ragged], over: Array, limit: int, 
         gap, resume, size = (np.repeat(each, masked.lengths) for each in (head, lengths - tail, head + tail))
         values = masked.values - np.clip(masked.values - gap[:, None], 0, (resume - gap)[:, None])
         if follow:
-            values[:, 1] = np.where((values[:, 0] < gap) & (values[:, 1] >= gap), size, values[:, 1])
+            begin, end = masked.values.T
+            values[:, 1] = np.where((begin <= gap) & (end >= gap) & (gap < resume), size, values[:, 1])
         spans = {MASKED: merge(Ragged(values, masked.offsets))}
     return _keep(ids, [(np.zeros_like(head), head), (lengths - tail, tail)]), spans, cut
 

@@ -153,8 +153,8 @@ def test_a_quoted_control_token_stays_text(run, tokenizer, template):
     ("template", "row", "cause"),
     [
         (STYLES["gemma"][0], [user("a"), *talk("b")], "Roles must alternate"),
-        (STYLES["zephyr"][0], WITH_TOOLS[:2], "leaves out message 2"),
-        (STYLES["zephyr"][0], [user("a"), assistant("b", tool_calls=[CALL])], "not what it says"),
+        (STYLES["zephyr"][0], WITH_TOOLS[:2], "leaves out a tool call of message 2"),
+        (STYLES["zephyr"][0], [user("a"), assistant("b", tool_calls=[CALL])], "leaves out a tool call of message 2"),
         (QWEN.replace("{{ text }}", "{{ text | replace('tide', 'ebb') }}"), talk("tide"), "not what it says"),
         (QWEN + "{{ '!' if messages[-1].content == 'x' }}", talk("x"), "depends on what the assistant says"),
         (QWEN.replace("{{ text }}", "{{ text | replace('</s>', '') }}"), [user("</s>"), assistant("b")], "acts on"),

@@ -63,7 +63,7 @@ def from_json(value: Any, what: str) -> Any:
 
 
 def text_of(message: Message) -> str:
-    content = message.get("content", "")
+    content = message.get("content") or ""
     return content if isinstance(content, str) else "".join(part["text"] for part in content)
 
 
@@ -75,6 +75,12 @@ def function_of(call: dict[str, Any]) -> dict[str, Any]:
 
 def with_function(call: dict[str, Any], **changes: Any) -> dict[str, Any]:
     return call | ({"function": call["function"] | changes} if "function" in call else changes)
+
+
+def reasoning_of(message: Message) -> str:
+    """Given apart, or in tags before the answer."""
+    thought, closed, _ = text_of(message).partition("</think>")
+    return str(message.get("reasoning_content") or (thought.rpartition("<think>")[2] if closed else "")).strip()
 
 
 def without_reasoning(message: Message) -> Message:

@@ -19,6 +19,10 @@ from shardwright.tokenization.row_checks import BadRow, sift
 
 _ROLES = ("messages", "prompt", "completion", "chosen", "rejected", "tools")
 _LONGEST_ENDING = 3  # an end-of-turn token, and the line breaks after it
+_LOST_REASONING = (
+    "The chat template leaves out the reasoning of a conversation's last reply, so that is not learned. "
+    "To train on it, give a `chat_template` that writes it."
+)
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,8 @@ class ChatRows:
         except ValueError:  # rare, so rows are encoded singly only after a failure
             rows, scripts = sift(rows, tally, self._read_and_try, *_ROLES)
             placed = self.placer(list(chain.from_iterable(scripts)))
+        if any(script.lost_reasoning for script in chain.from_iterable(scripts)):
+            tally.warnings.add(_LOST_REASONING)
         quoting = [position for position, own in enumerate(scripts) if any(script.quotes for script in own)]
         draft = self._pairs if "chosen" in rows.columns else self._conversations
         return self.finish(draft(rows, placed, quoting), tally)
@@ -99,6 +105,14 @@ class ChatRows:
         last = ids[: -_LONGEST_ENDING - 1 : -1].tolist()
         return next((count for count, id in enumerate(last, 1) if id in self._control), 0)
 
+    def _closing(self, ids: Array, learned: list[int]) -> int:
+        """The ending of a conversation. Some templates add EOS after the last end-of-turn token, and both count."""
+        ending = self._ending(ids)
+        after = len(ids) - learned[-1] if learned else len(ids)
+        if 0 < ending <= after < _LONGEST_ENDING and self._ending(ids[:-after]) == 1:
+            return after + 1
+        return ending
+
     def _conversations(self, rows: Rows, placed: list[Placed], quoting: list[int]) -> Draft:
         ids = _joined([tokens for tokens, _ in placed])
         spans = {}
@@ -108,11 +122,11 @@ class ChatRows:
             masked = np.fromiter(edges, np.int64).reshape(-1, 2)
             masked[:, 1] = masked.max(axis=1)  # two learned pieces can share a token
             spans[MASKED] = Ragged.from_lengths(masked, counts)
-        ending = np.array([self._ending(tokens) for tokens, _ in placed], np.int64) if self.finish.max_tokens else 0
+        ending = np.array([self._closing(*each) for each in placed], np.int64) if self.finish.max_tokens else 0
         return Draft(rows, ids, spans, ending, ends_reply=True, empty=ids.lengths == 0, quoting=quoting)
 
     def _pairs(self, rows: Rows, placed: list[Placed], quoting: list[int]) -> Draft:
-        sides = [self._up_to_its_end(tokens, learned[-1]) for tokens, learned in placed]
+        sides = [self._up_to_its_end(tokens, learned[0], learned[-1]) for tokens, learned in placed]
         halves = _joined(sides)
         prompts = [tokens[: learned[0]] for tokens, learned in placed]
         prompt = np.array(list(map(_shared, prompts[::2], prompts[1::2])), np.int64)
@@ -120,9 +134,9 @@ class ChatRows:
         spans = {CHOSEN: one_each(prompt, middle), REJECTED: one_each(middle + prompt, ids.lengths)}
         return Draft(rows, ids, spans, np.array(list(map(self._ending, sides[::2])), np.int64), quoting=quoting)
 
-    def _up_to_its_end(self, ids: Array, end: int) -> Array:
+    def _up_to_its_end(self, ids: Array, begin: int, end: int) -> Array:
         """Without what the template writes after the answer's end-of-turn token, which marks may leave out."""
-        if not self._ending(ids[:end]):
+        if not self._ending(ids[begin:end]):
             end += next((count for count, id in enumerate(ids[end:].tolist(), 1) if id in self._control), 0)
         return ids[:end]
 

@@ -1,10 +1,10 @@
 """A conversation as text, cut into what is learned and what is not."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from shardwright.errors import SettingError
-from shardwright.tokenization.chat.messages import ASSISTANT, Message, Tools, text_of
+from shardwright.tokenization.chat.messages import ASSISTANT, Message, Tools, reasoning_of, text_of
 from shardwright.tokenization.chat.quoting import Quotes
 from shardwright.tokenization.chat.template import STAND_IN, Template
 from shardwright.tokenization.chat.turns import Turns
@@ -17,6 +17,7 @@ _HERE = f"{STAND_IN}here"
 class Script:
     pieces: list[str]  # an odd number; every second one is learned
     quotes: Quotes | None = None  # if the pieces hide special tokens that are to stay text
+    lost_reasoning: bool = False  # the last reply has some, and the text does not
 
 
 class Scripter:
@@ -34,16 +35,23 @@ class Scripter:
             self._try_marks()
 
     def _try_marks(self) -> None:
+        messages = [{"role": "user", "content": "Question"}, {"role": ASSISTANT, "content": "Yes."}]
         try:
-            pieces = self._cut([{"role": "user", "content": "Question"}, {"role": ASSISTANT, "content": "Yes."}], None)
+            pieces = self._cut(messages, self.template.trial_tools)
         except BadRow:
-            return  # it may want a system turn or tools, which only the rows can show
+            return  # it may want a system turn, which only the rows can show
         if len(pieces) == 1:
             raise SettingError("chat_template", "its `generation` block is not reached for an assistant's reply.")
 
     def __call__(self, messages: list[Message], tools: Tools, first: int = 0) -> Script:
         """The assistant's turns are learned from `messages[first]` on."""
-        messages = list(map(self.template.adapt, messages))
+        script = self._script(list(map(self.template.adapt, messages)), tools, first)
+        if messages[-1]["role"] == ASSISTANT and (reasoning := reasoning_of(messages[-1])):
+            text = "".join(script.pieces)
+            return replace(script, lost_reasoning=reasoning not in self._quotes.reveal(text))
+        return script
+
+    def _script(self, messages: list[Message], tools: Tools, first: int) -> Script:
         if not self._quotes.occur(messages, tools):
             return Script(self._learned_from(first, messages, tools))
         pieces = self._learned_from(first, self._quotes.hide(messages), self._quotes.hide(tools))
@@ -58,9 +66,17 @@ class Scripter:
         return Script(list(map(self._quotes.reveal, pieces)))
 
     def _cut(self, messages: list[Message], tools: Tools) -> list[str]:
+        if not self._turns and any("tool_calls" in message for message in messages):
+            self.template.check_writes(messages, tools, replies=False)  # or the model would learn to say nothing
         if self._whole:
             return ["", self.template.render(messages, tools), ""]
-        return self._turns.cut(messages, tools) if self._turns else self.template.render_marked(messages, tools)
+        if not self._turns:
+            return self.template.render_marked(messages, tools)
+        try:
+            return self._turns.cut(messages, tools)
+        except BadRow:
+            self.template.check_writes(messages, tools, replies=True)  # the commonest cause, and the plainest to say
+            raise
 
     def _learned_from(self, first: int, messages: list[Message], tools: Tools) -> list[str]:
         pieces = self._cut(messages, tools)

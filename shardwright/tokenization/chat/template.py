@@ -31,7 +31,14 @@ TODAY = datetime(2024, 7, 26)  # the date that Llama 3's templates write when th
 
 _OPEN, _CLOSE = f"{STAND_IN}open", f"{STAND_IN}close"
 _DICT_ATTRIBUTES = frozenset(dir(dict))
+_USER = {"role": "user", "content": "one"}
+_SCHEMA = {"type": "object", "properties": {"a": {"type": "integer", "description": "A number."}}, "required": ["a"]}
+_SAMPLE_TOOLS = [{"type": "function", "function": {"name": "f", "description": "A tool.", "parameters": _SCHEMA}}]
 _SAFE: set[tuple[type, str]] = set()
+
+
+class Unrenderable(BadRow):
+    """The template itself raised an error."""
 
 
 def sample_call(name: str, arguments: Any) -> Message:
@@ -117,7 +124,39 @@ class Template:
         try:
             return "".join(self._compiled.root_render_func(self._compiled.new_context(variables, shared=True)))
         except Exception as error:  # a template is a program, and can fail in any way
-            raise BadRow(f"the chat template refuses the conversation: {str(error)!r}. Repair either.") from None
+            raise Unrenderable(f"the chat template refuses the conversation: {str(error)!r}. Repair either.") from None
+
+    @cached_property
+    def trial_tools(self) -> Tools:
+        """For made-up conversations. A `tool_use` template may fail without any."""
+        try:
+            self.render([_USER])
+        except Unrenderable:
+            return _SAMPLE_TOOLS
+        return None
+
+    def trial(self, messages: list[Message], **variables: Any) -> str:
+        return self.render(messages, self.trial_tools, **variables)
+
+    def check_writes(self, messages: list[Message], tools: Tools, replies: bool) -> None:
+        """That the text has every tool call and, with `replies`, the text of every reply."""
+        wanted: dict[str, str] = {}
+
+        def tag(what: str) -> str:
+            wanted[found := f"{STAND_IN}tag{len(wanted)}q"] = what
+            return found
+
+        tagged = []
+        for number, message in enumerate(messages, 1):
+            if "tool_calls" in message:
+                what = f"a tool call of message {number}"
+                message = message | {"tool_calls": [with_function(c, name=tag(what)) for c in message["tool_calls"]]}
+            if replies and message["role"] == ASSISTANT and text_of(message).strip():
+                message = message | {"content": tag(f"the text of message {number}")}
+            tagged.append(message)
+        text = self.render(tagged, tools)
+        if missing := next((what for found, what in wanted.items() if found not in text), None):
+            raise BadRow(f"the chat template leaves out {missing}. Give a `chat_template` that writes it.")
 
     def render_marked(self, messages: list[Message], tools: Tools) -> list[str]:
         """The text in pieces, of which every second one is a `generation` block."""
@@ -134,32 +173,63 @@ class Template:
         content = message.get("content")
         if type(content) is not str and not (self._takes_no_content if content is None else self._takes_parts):
             message = message | {"content": text_of(message)}
-        if "tool_calls" in message and not self._takes_json_arguments:
-            message = message | {"tool_calls": list(map(_with_parsed_arguments, message["tool_calls"]))}
-        return message
+        if "tool_calls" not in message:
+            return message
+        if not content and self._needs_null_content:
+            message = message | {"content": None}
+        if self._needs_json_arguments:
+            return message | {"tool_calls": list(map(_with_json_arguments, message["tool_calls"]))}
+        if self._takes_json_arguments:
+            return message
+        return message | {"tool_calls": list(map(_with_parsed_arguments, message["tool_calls"]))}
 
     @cached_property
     def _takes_parts(self) -> bool:
-        plain = [{"role": "user", "content": "one"}, {"role": ASSISTANT, "content": "two"}]
+        plain = [_USER, {"role": ASSISTANT, "content": "two"}]
         return self._alike(plain, [turn | {"content": [{"type": "text", "text": turn["content"]}]} for turn in plain])
 
     @cached_property
     def _takes_no_content(self) -> bool:
-        user, call = {"role": "user", "content": "one"}, sample_call("f", {"a": 1})
-        return self._alike([user, call], [user, {key: value for key, value in call.items() if key != "content"}])
+        call = sample_call("f", {"a": 1})
+        return self._alike([_USER, call], [_USER, {key: value for key, value in call.items() if key != "content"}])
+
+    @cached_property
+    def _needs_null_content(self) -> bool:
+        empty, null = (self._writes_call({}, content) or self._writes_call("{}", content) for content in ("", None))
+        return null and not empty
+
+    @cached_property
+    def _needs_json_arguments(self) -> bool:
+        content = None if self._needs_null_content else ""
+        return not self._writes_call({}, content) and self._writes_call("{}", content)
 
     @cached_property
     def _takes_json_arguments(self) -> bool:
-        user = {"role": "user", "content": "one"}
-        return self._alike([user, sample_call("f", {"a": 1})], [user, sample_call("f", '{"a": 1}')])
+        content = {"content": None if self._needs_null_content else ""}
+        parsed, spelled = (sample_call("f", arguments) | content for arguments in ({"a": 1}, '{"a": 1}'))
+        return self._alike([_USER, parsed], [_USER, spelled])
+
+    def _writes_call(self, arguments: Any, content: str | None) -> bool:
+        try:
+            return STAND_IN in self.trial([_USER, sample_call(STAND_IN, arguments) | {"content": content}])
+        except Unrenderable:
+            return False
 
     def _alike(self, one: list[Message], other: list[Message]) -> bool:
         try:
-            return self.render(one) == self.render(other)
-        except BadRow:
+            return self.trial(one) == self.trial(other)
+        except Unrenderable:
             return False
 
 
 def _with_parsed_arguments(call: dict[str, Any]) -> dict[str, Any]:
     arguments = function_of(call).get("arguments") or {}
     return with_function(call, arguments=from_json(arguments, "a tool call's `arguments`"))
+
+
+def _with_json_arguments(call: dict[str, Any]) -> dict[str, Any]:
+    arguments = function_of(call).get("arguments") or {}
+    try:
+        return with_function(call, arguments=arguments if isinstance(arguments, str) else _tojson(arguments))
+    except (TypeError, ValueError) as error:
+        raise BadRow(f"a tool call's `arguments` are not plain JSON values ({error}). Repair them.") from None

@@ -7,6 +7,7 @@ two must agree to the character, and what is left over must be the replies thems
 import re
 from collections.abc import Collection
 from contextlib import suppress
+from itertools import takewhile
 from os.path import commonprefix
 
 from shardwright.errors import SettingError
@@ -20,7 +21,7 @@ from shardwright.tokenization.chat.messages import (
     without_reasoning,
 )
 from shardwright.tokenization.chat.quoting import any_of
-from shardwright.tokenization.chat.template import STAND_IN, Template, sample_call
+from shardwright.tokenization.chat.template import STAND_IN, Template, Unrenderable, sample_call
 from shardwright.tokenization.row_checks import BadRow
 
 _REPLY, _CALL = f"{STAND_IN}reply", f"{STAND_IN}call"
@@ -55,34 +56,51 @@ class Turns:
                 self._learn_calls()
             self._end = any_of(self.ends)
             for reply in ("Yes.", "Two\n\nlines, and Question.", ""):
-                self.cut([_USER, {"role": ASSISTANT, "content": reply}] * 2, None)
+                with suppress(Unrenderable):  # some forbid an empty reply, which is then that row's fault
+                    self.cut([_USER, {"role": ASSISTANT, "content": reply}] * 2, template.trial_tools)
         except BadRow as error:
             raise SettingError("chat_template", f"in a trial with a short conversation, {error}") from None
 
     def _learn_replies(self) -> None:
-        render = self._template.render
+        render = self._template.trial
         single, double = render([_USER, _ANSWER]).split(_REPLY), render([_USER, _ANSWER] * 2).split(_REPLY)
         if len(single) != 2 or len(double) != 3:
             raise _refused("the template does not write each reply once and unchanged")
         earlier, last = self._end_of(double[1]), self._end_of(double[2])
         if earlier != last and len(self._control.findall(double[1].partition(_USER["content"])[0])) < 2:
             raise _refused(f"{earlier!r} may as well begin the user's turn as end the assistant's")
-        self.ends = {earlier, last}  # the end-of-turn tokens
+        self.ends = {self._outer_end(*double) or end for end in (earlier, last)}  # the end-of-turn tokens
         self._before = single[0]
         # The lead is what the template puts between its generation prompt and a reply: an empty <think> block, say.
         prompt = render([_USER], add_generation_prompt=True)
-        has_lead = prompt != render([_USER]) and single[0].startswith(prompt)
-        self._lead = single[0][len(prompt) :] if has_lead else ""
+        shared = self._shared_past_question(prompt)
+        self._lead = single[0][shared:] if shared and prompt != render([_USER]) else ""
+
+    def _shared_past_question(self, text: str) -> int:
+        """How far `text` agrees with what comes before a reply, or 0 if not even to the end of the user's words."""
+        shared = len(commonprefix([text, self._before]))  # noqa: RUF071 (these are no paths)
+        return shared if shared >= self._before.find(_USER["content"]) + len(_USER["content"]) else 0
+
+    def _outer_end(self, before: str, *afters: str) -> str | None:
+        """Several tokens may follow every reply. Then the turn goes on to the one that closes a user's, or to EOS."""
+        closing = {*self._run(before.rpartition(_USER["content"])[2])[:1], self._template.variables.get("eos_token")}
+        shared = takewhile(lambda pair: pair[0] == pair[1], zip(*map(self._run, afters), strict=False))
+        return next((token for token, _ in shared if token in closing), None)
+
+    def _run(self, text: str) -> list[str]:
+        """The control tokens that `text` begins with."""
+        found = self._control.match(text := text.lstrip())
+        return [found[0], *self._run(text[found.end() :])] if found else []
 
     def _end_of(self, after: str) -> str:
-        if end := self._control.match(after.lstrip()):
-            return end[0]
+        if run := self._run(after):
+            return run[0]
         raise _refused(f"a reply is followed by {after[:24]!r}, not by an end-of-turn token of this tokenizer")
 
     def _learn_calls(self) -> None:
-        before, found, after = self._template.render([_USER, sample_call(_CALL, {"a": 1})]).partition(_CALL)
-        shared = len(commonprefix([before, self._before]))  # noqa: RUF071 (these are no paths)
-        if found and shared >= self._before.find(_USER["content"]) + len(_USER["content"]):
+        call = self._template.adapt(sample_call(_CALL, {"a": 1}))
+        before, found, after = self._template.trial([_USER, call]).partition(_CALL)
+        if found and (shared := self._shared_past_question(before)):
             self._opening = before[shared:]
             if not any_of(self.ends).search(after):
                 self.ends.update(self._control.findall(after)[-1:])
