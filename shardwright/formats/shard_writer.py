@@ -15,7 +15,7 @@ from shardwright.formats.fast_llm.section import SectionWriter
 from shardwright.formats.fast_llm.sections.range import Writer as RangeWriter
 from shardwright.formats.fast_llm.sections.token import Writer as TokenWriter
 from shardwright.formats.megatron_writer import INT32_MAX, IndexWriter, dtype_code
-from shardwright.formats.spans import covered, outside
+from shardwright.formats.spans import count_masked, outside
 from shardwright.formats.spool import Appender, Mark, read_log
 from shardwright.formats.trace import TraceWriter, trace_name
 
@@ -91,8 +91,7 @@ class ShardWriter(Appender):
             tokens.append(sizes)
             for kind, writer in ranges.items():
                 writer.append(batch.spans.get(kind, none))
-            if "loss_masking_spans" in batch.spans:
-                masked += covered(batch.spans["loss_masking_spans"], sizes)
+            masked += count_masked(batch.spans, sizes) if batch.spans else 0
         # Fast-LLM can't open a file with an empty section.
         ranges = {kind: writer for kind, writer in ranges.items() if writer.count}
         written = {kind: writer.write for kind, writer in ranges.items()}

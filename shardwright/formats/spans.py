@@ -1,7 +1,10 @@
 """Arithmetic on each document's half-open spans."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
+from shardwright.batches.documents import CHOSEN, MASKED, REJECTED, no_spans
 from shardwright.batches.ragged import Array, Ragged, offsets_of
 
 
@@ -19,9 +22,19 @@ def outside(spans: Ragged, sizes: Array) -> tuple[Array, Array]:
     return np.searchsorted(spans.offsets, wrong, "right") - 1, spans.values[wrong]
 
 
-def covered(spans: Ragged, sizes: Array) -> int:
-    """How many tokens lie in at least one span. The spans must be inside their documents."""
-    values = spans.values + np.repeat(offsets_of(sizes)[:-1], spans.lengths)[:, None]
+def count_masked(spans: Mapping[str, Ragged], sizes: Array) -> int:
+    """The tokens in a loss-masking span, or in a pair but in neither answer. Spans must be inside their documents."""
+    masked, chosen, rejected = (spans.get(kind) or no_spans(len(sizes)) for kind in (MASKED, CHOSEN, REJECTED))
+    is_pair = chosen.lengths + rejected.lengths > 0
+    in_pairs = Ragged.from_lengths(masked.values[np.repeat(is_pair, masked.lengths)], masked.lengths * is_pair)
+    prompts = int(sizes[is_pair].sum()) - _covered(sizes, chosen, rejected, in_pairs)
+    return _covered(sizes, masked) + prompts
+
+
+def _covered(sizes: Array, *kinds: Ragged) -> int:
+    """How many tokens lie in at least one span."""
+    starts = offsets_of(sizes)[:-1]
+    values = np.concatenate([spans.values + np.repeat(starts, spans.lengths)[:, None] for spans in kinds])
     begin, end = values[np.argsort(values[:, 0], kind="stable")].T
     reach = np.maximum.accumulate(end)
     return int((reach - np.maximum(begin, np.r_[0, reach[:-1]][: len(begin)])).sum())

@@ -34,6 +34,8 @@ class Table:
         return self.storage.array(self.offset + int(start) * self.dtype.itemsize, int(stop - start), self.dtype)
 
     def runs(self, starts: Array, counts: Array) -> Array:
+        if len(starts) == 1:  # a single document's, for which planning the requests would take longer than reading
+            return self.storage.array(self.offset + starts.item() * self.dtype.itemsize, counts.item(), self.dtype)
         return self.storage.gather(self.offset + starts * self.dtype.itemsize, counts, self.dtype)
 
     def take(self, numbers: Array) -> Array:
@@ -54,7 +56,7 @@ class Offsets:
 
     def runs(self, numbers: Array) -> tuple[Array, Array]:
         """Where each of these runs starts, and its length."""
-        if len(numbers) and (np.diff(numbers) == 1).all():
+        if len(numbers) == 1 or (len(numbers) and (np.diff(numbers) == 1).all()):
             edges = self.table.read(int(numbers[0]), int(numbers[-1]) + 2).astype(np.int64)
             starts, ends = edges[:-1], edges[1:]
         else:

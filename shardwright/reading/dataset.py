@@ -2,15 +2,19 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, SupportsIndex
 
 import numpy as np
 
-from shardwright.batches.documents import SPAN_KINDS
-from shardwright.batches.ragged import Array
+from shardwright.batches.documents import SPAN_KINDS, Documents
+from shardwright.batches.ragged import Array, Ragged, groups, offsets_of
+from shardwright.formats.shard import BATCH_BYTES, Shard
 from shardwright.reading.catalog import Paths, discover
 from shardwright.reading.chain import Chain
 from shardwright.reading.refs import ShardRef
+
+_MOST_AHEAD = 512  # documents; the batch doubles up to this for as long as they are asked for in order
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,9 +42,14 @@ def open(path: Paths, split: str | None = None, index_file: Paths | None = None,
 class Dataset:
     """The sequences of some shards, in order. A pickle holds only where they are, so workers map them anew."""
 
+    _ahead: tuple[Shard | None, int, list[Document | None]] = None, 0, []  # from this number on in this shard
+
     def __init__(self, refs: Sequence[ShardRef]) -> None:
         self._chain = Chain(refs)
         self.num_documents = self._chain.num_documents
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key != "_ahead"}
 
     def __repr__(self) -> str:
         return f"<Dataset: {len(self):,} sequences in {self.num_documents:,} documents, {self.dtype.name}>"
@@ -83,8 +92,36 @@ class Dataset:
         return self._chain.find(tag)
 
     def document(self, document: SupportsIndex) -> Document:
+        """Fastest in order: a loop is served from batches that are read ahead."""
         shard, number = self._chain.locate_document(document)
-        batch = shard.read(np.array([number]))
-        sequences = np.split(batch.tokens, np.cumsum(batch.lengths))[:-1]
-        stored = {kind: [(begin, end) for begin, end in spans.values.tolist()] for kind, spans in batch.spans.items()}
-        return Document(batch.origins.id(0), batch.tokens, sequences, *(stored.get(kind, []) for kind in SPAN_KINDS))
+        last, first, ready = self._ahead
+        if last is shard and first <= number < first + len(ready) and (found := ready[number - first]):
+            ready[number - first] = None  # its lists are the caller's now
+            return found
+        count = 1
+        if last is shard and number == first + len(ready):
+            sizes = shard.sizes(number, min(number + 2 * len(ready), number + _MOST_AHEAD, shard.num_documents))
+            _, count = next(groups(sizes, BATCH_BYTES // shard.dtype.itemsize))
+        found, *others = _documents(shard.read(np.arange(number, number + count)))
+        self._ahead = shard, number, [None, *others]
+        return found
+
+
+def _documents(batch: Documents) -> Iterator[Document]:
+    edges, bounds = offsets_of(batch.lengths).tolist(), batch.bounds.tolist()
+    spans = [_pairs(batch.spans.get(kind), len(batch)) for kind in SPAN_KINDS]
+    for id, (first, stop), *own in zip(batch.origins.all_ids(), pairwise(bounds), *spans, strict=True):
+        base = edges[first]
+        tokens = batch.tokens[base : edges[stop]]
+        if len(batch) > 1:  # or one kept document would keep its whole batch
+            tokens = tokens.copy()
+            tokens.flags.writeable = False
+        sequences = [tokens[begin - base : end - base] for begin, end in pairwise(edges[first : stop + 1])]
+        yield Document(id, tokens, sequences, *own)
+
+
+def _pairs(spans: Ragged | None, documents: int) -> list[list[tuple[int, int]]]:
+    if spans is None:
+        return [[] for _ in range(documents)]
+    pairs = [(begin, end) for begin, end in spans.values.tolist()]
+    return [pairs[first:stop] for first, stop in pairwise(spans.offsets.tolist())]

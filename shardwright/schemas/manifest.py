@@ -65,7 +65,7 @@ class Manifest(Record):
     documents: int
     sequences: int
     tokens: int
-    masked_tokens: int = 0  # inside a loss-masking span
+    masked_tokens: int = 0  # inside a loss-masking span, or a pair's prompts
     rows_read: int  # = documents + dropped
     dropped: dict[str, int] = {}
     noted: dict[str, int] = {}

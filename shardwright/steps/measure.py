@@ -7,7 +7,7 @@ import numpy as np
 
 from shardwright.errors import DataError
 from shardwright.formats.shard import Shard
-from shardwright.formats.spans import clip, covered
+from shardwright.formats.spans import clip, count_masked
 from shardwright.formats.tables import chunks
 from shardwright.reading.refs import ShardRef
 from shardwright.schemas.manifest import TokenizerRecord
@@ -60,10 +60,10 @@ def count_spans(shard: Shard) -> tuple[dict[str, int], int]:
     counts, masked = dict.fromkeys(shard.spans, 0), 0
     for first, last in chunks(0, shard.num_documents):
         sizes = shard.sizes(first, last)
-        for kind, source in shard.spans.items():
-            spans = clip(source.take(np.arange(first, last)), sizes)
-            counts[kind] += len(spans.values)
-            masked += covered(spans, sizes) if kind == "loss_masking_spans" else 0
+        spans = {kind: clip(source.take(np.arange(first, last)), sizes) for kind, source in shard.spans.items()}
+        for kind, own in spans.items():
+            counts[kind] += len(own.values)
+        masked += count_masked(spans, sizes)
     return {kind: count for kind, count in counts.items() if count}, masked
 
 

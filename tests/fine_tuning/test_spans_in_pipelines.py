@@ -1,5 +1,7 @@
 """Spans from the source to the labels."""
 
+import pickle
+
 import pytest
 
 import shardwright
@@ -95,6 +97,8 @@ def test_pairs_reach_samples_with_a_warning_and_are_never_cut(project):
     prompt, chosen, rejected = encoded([" the", " of", " a a"])
     sample = {key: ids.tolist() for key, ids in shardwright.samples(project.build / "mixture")[0].items()}
     assert sample == {"prompt_ids": prompt[:-1], "chosen_ids": chosen, "rejected_ids": rejected}
+    for name in ("corpus", "mixture"):
+        assert project.manifest(name)["trained_tokens"] == len(chosen) + len(rejected)
     with pytest.raises(DataError, match="preference pair"):
         project.pipeline(PAIRS, then=[{"type": "resegment", "max_tokens": 4}]).run(workers=1)
 
@@ -127,3 +131,19 @@ def test_token_ids_are_stored_as_they_are_under_their_tokenizer(project):
     assert manifest["tokenizer"]["identity"]
     project.steps(source, {"type": "write-shard"}).run(workers=1)
     assert (project.manifest()["dtype"], project.manifest()["tokenizer"]) == ("int32", None)
+
+
+def test_a_loop_over_documents_gives_what_single_reads_do(project):
+    rows = [{"ids": list(range(n, n + 3 + n % 5)), "spans": [[1, 2]] * (n % 2)} for n in range(60)]
+    project.write("data/rows.jsonl", rows)
+    project.steps(TOKENS, {"type": "write-shard", "documents_per_shard": 40}).run(workers=1)
+    data = shardwright.open(project.corpus)
+    size = len(pickle.dumps(data))
+    for number in [*range(60), *range(9), 8, 10, 10, 9, 59, 0, 1, 2, 3]:
+        document, row = data.document(number), rows[number]
+        assert (document.tokens.tolist(), document.id) == (row["ids"], f"data/rows.jsonl:{number + 1}")
+        assert [sequence.tolist() for sequence in document.sequences] == [row["ids"]]
+        assert (document.loss_masking_spans, document.chosen_spans) == ([(1, 2)] * (number % 2), [])
+        assert not document.tokens.flags.writeable
+        document.loss_masking_spans.append((0, 1))
+    assert len(pickle.dumps(data)) == size

@@ -73,8 +73,12 @@ def test_a_fast_llm_file_equals_an_independent_writers_and_counts_its_masks(tmp_
     sealed, files = write(tmp_path, documents, "fast-llm")
     ours, theirs = files["s.fast_llm_dataset"], write_fast_llm(tmp_path / "other", documents, "uint16").read_bytes()
     assert ours.partition(b"lm end")[:2] == theirs.partition(b"lm end")[:2]
-    masked = [{t for a, b in document.get(KINDS[0], []) for t in range(a, b)} for document in documents]
-    assert (sealed.masked_tokens, sealed.sequences) == (sum(map(len, masked)), 40)
+    trained = 0
+    for document in documents:
+        masked, chosen, rejected = ({t for a, b in document.get(kind, []) for t in range(a, b)} for kind in KINDS)
+        size = sum(map(len, document["sequences"]))
+        trained += len((chosen | rejected or set(range(size))) - masked)
+    assert (sealed.tokens - sealed.masked_tokens, sealed.sequences) == (trained, 40)
     assert sealed.spans == {kind: sum(len(document.get(kind, [])) for document in documents) for kind in KINDS}
     read = plain(*discover(tmp_path / "s").shards[0].open().batches())
     assert read == [document | {"sequences": [joined(document)]} for document in documents]

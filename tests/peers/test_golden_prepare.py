@@ -67,7 +67,11 @@ def test_the_same_tokens_and_positions(case, tmp_path):
     expected = {row: document for row, document in upstream(case).items() if row not in DROPPED[case]}
     assert found == expected
     assert manifest["dropped"] == dict.fromkeys(DROPPED[case].values(), 1)
-    assert manifest["masked_tokens"] == sum(len(spans["loss_masking_spans"]) for _, spans in expected.values())
+    masked = 0
+    for tokens, spans in expected.values():
+        answers = len(spans["chosen_spans"]) + len(spans["rejected_spans"])
+        masked += len(tokens) - answers if answers else len(spans["loss_masking_spans"])
+    assert manifest["masked_tokens"] == masked
 
 
 def test_what_we_drop_held_only_markers_or_no_label():
