@@ -49,7 +49,7 @@ class ReadDataset(WritingStep):
     )
     pad: Length | None = Field(default=None, description="The ID that fills up a sample. Default: the end marker.")
     seed: Annotated[PositiveCount, Field(lt=2**32)] = Field(
-        default=1234, description="Seeds the order, here and in the trainers' configs. Megatron refuses 0."
+        default=1234, description="Seeds the order, here and in Megatron's config. Megatron refuses 0."
     )
     partition_epoch: PositiveCount = Field(default=1, description="RETURNN's sub-epochs in an epoch of `train`.")
     root: str | Path | None = Field(

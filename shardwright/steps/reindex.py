@@ -109,7 +109,7 @@ class Reindex(ViewStep):
             rows_read=firsts[-1],
             dropped=dict(sorted(dropped.items())),
             tokenizer=dataset.tokenizer,
-            max_tokens=dataset.manifest and dataset.manifest.max_tokens,
+            max_tokens=dataset.max_tokens,
             windows=dataset.windows,
             files=_report_takedown(job, excluded, {id for scan in scans for id in scan.matched_ids}),
         )
