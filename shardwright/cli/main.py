@@ -21,6 +21,7 @@ _COMMANDS = {
     "convert": "convert",
     "resegment": "resegment",
     "reindex": "reindex",
+    "preprocess": "preprocess",
     "init": "init",
 }
 

@@ -96,7 +96,7 @@ def stage(site: Site, manifest: Manifest) -> None:
     if lost := _lost(manifest, site.staging):
         site.clear()
         raise RunError(f"{site.staging / lost[0]} was deleted or altered before the build was done. Run again.")
-    _sync_folders(site.staging, _names(manifest))
+    sync_folders(site.staging, _names(manifest))
     write_whole(site.staging / MANIFEST, manifest.to_bytes())
 
 
@@ -161,13 +161,13 @@ def commit(site: Site) -> None:
                 os.replace(site.staging / name, folder / name)
         for name in sorted(ours - {*names, MANIFEST}):
             (folder / name).unlink(missing_ok=True)
-        _sync_folders(folder, names)
+        sync_folders(folder, names)
         write_whole(site.state / MANIFEST, manifest.to_bytes(), sync=False)
         os.replace(site.staging / MANIFEST, folder / MANIFEST)
-        _sync_folders(folder, [])
+        sync_folders(folder, [])
     site.clear()
     (folder / UNFINISHED).unlink()
-    _sync_folders(folder, [])
+    sync_folders(folder, [])
 
 
 def renew(folder: Path, files: Mapping[str, bytes]) -> list[str]:
@@ -183,7 +183,7 @@ def renew(folder: Path, files: Mapping[str, bytes]) -> list[str]:
 def _mark(folder: Path, reason: str, files: Iterable[str], becoming: str | None = None) -> None:
     described = {"reason": reason, "becoming": becoming, "files": sorted(files)}
     write_whole(folder / UNFINISHED, json.dumps(described, indent=1).encode())
-    _sync_folders(folder, [])
+    sync_folders(folder, [])
 
 
 def _disable_views_of(site: Site) -> None:
@@ -193,7 +193,7 @@ def _disable_views_of(site: Site) -> None:
         for name in sorted(ours - {MANIFEST}):
             if not name.startswith("trace/") and not (view / name).is_symlink():
                 (view / name).unlink(missing_ok=True)
-        _sync_folders(view, [])
+        sync_folders(view, [])
 
 
 def _views_of(site: Site) -> Iterator[tuple[Path, set[str]]]:
@@ -206,7 +206,7 @@ def _views_of(site: Site) -> Iterator[tuple[Path, set[str]]]:
                 yield other, ours
 
 
-def _sync_folders(root: Path, names: Iterable[str]) -> None:
+def sync_folders(root: Path, names: Iterable[str]) -> None:
     for folder in {root, *((root / name).parent for name in names)}:
         descriptor = os.open(folder, os.O_RDONLY)
         try:

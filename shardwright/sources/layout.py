@@ -34,6 +34,7 @@ class Layout(NamedTuple):
     plain: bool  # neither compressed nor transcoded, so that a range of the raw file can be read
     head: bytes
     content: Stream  # decompressed; text is UTF-8 without a byte-order mark
+    marked: bool = False  # it had one
 
 
 def _declared(name: str, options: Options) -> str | None:
@@ -78,6 +79,6 @@ def sniff(name: str, raw: Stream, options: Options) -> Layout:
     if encoding := streams.wide_encoding_of(head):
         head, content = streams.peek(streams.to_utf8(content, encoding))
         plain = False
-    if head.startswith(codecs.BOM_UTF8):
+    if marked := head.startswith(codecs.BOM_UTF8):
         head, content = head[3:], streams.skip(content, 3)
-    return Layout(_text_format(declared, head, options), plain, head, content)
+    return Layout(_text_format(declared, head, options), plain, head, content, marked)

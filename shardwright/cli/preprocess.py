@@ -1,0 +1,134 @@
+"""`shardwright preprocess`: Megatron's preprocess_data.py, flag for flag."""
+
+from collections import deque
+from typing import Any
+
+import click
+
+from shardwright.cli.text import counted, escaped, show
+
+_IGNORED_SWITCHES = (
+    "--keep-newlines",
+    "--no-pad-vocab-size",
+    "--tokenizer-hf-no-use-fast",
+    "--trust-remote-code",
+    "--use-gigatoken",
+)
+_IGNORED_VALUES: dict[str, Any] = {
+    "--chat-template": str,
+    "--chunk-size": int,
+    "--dataset-impl": click.Choice(["mmap"]),
+    "--lang": str,
+    "--log-interval": int,
+    "--null-tokenizer-pad-id": int,
+    "--padded-vocab-size": int,
+    "--vocab-extra-ids": int,
+}
+_REFUSED = {
+    "--split-sentences": "Split the text beforehand: a list of strings becomes one sequence for each.",
+    "--tokenizer-special-tokens": "Add the tokens to the tokenizer, save it, and name that folder.",
+    "--tokenizer-metadata": "Leave it out: the tokenizer's own files describe it.",
+    **dict.fromkeys(
+        ("--find-optimal-num-workers", "--workers-to-check", "--max-documents"),
+        "Leave it out: every usable core is used unless --workers says less.",
+    ),
+    **dict.fromkeys(
+        (
+            "--tiktoken-pattern",
+            "--tiktoken-num-special-tokens",
+            "--tokenizer-sentencepiece-legacy",
+            "--no-tokenizer-sentencepiece-ignore-extra-whitespaces",
+        ),
+        "Use the model's tokenizer.json, with --tokenizer-type HuggingFaceTokenizer.",
+    ),
+}
+
+
+class _MegatronCommand(click.Command):
+    """Reads its arguments as argparse would: flags may be abbreviated, and --json-keys takes several values."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        return super().parse_args(ctx, args if ctx.resilient_parsing else self._spelt_out(ctx, deque(args)))
+
+    def _spelt_out(self, ctx: click.Context, args: deque[str]) -> list[str]:
+        options = {flag: o for o in self.get_params(ctx) if isinstance(o, click.Option) for flag in o.opts}
+        given: dict[str, list[str]] = {}  # of a repeated flag, the last counts
+        while args:
+            word = args.popleft()
+            start, equals, value = word.partition("=")
+            flag = _complete(ctx, start, [*options, *_REFUSED])
+            values = [value] * bool(equals)
+            if flag in options and not options[flag].is_flag:
+                several = options[flag].multiple and not equals
+                while args and not args[0].startswith("--") and (several or not values):
+                    values.append(args.popleft())
+                if not any(values) and not (values and options[flag].hidden):  # most likely an unset shell variable
+                    raise click.UsageError(f"{flag} needs a value.", ctx)
+            given[flag] = [f"{flag}={value}" for value in values] or [flag]
+        return [word for words in given.values() for word in words]
+
+
+def _complete(ctx: click.Context, start: str, flags: list[str]) -> str:
+    """The flag that `start` stands for. What is no flag's start is left for click to refuse."""
+    abbreviates = start.startswith("--") and start not in flags
+    matches = [flag for flag in flags if abbreviates and flag.startswith(start)] or [start]
+    if len(matches) > 1:
+        raise click.UsageError(f"{start} could be any of {', '.join(matches)}. Write it out.", ctx)
+    if matches[0] in _REFUSED:
+        raise click.UsageError(f"{matches[0]} is not supported. {_REFUSED[matches[0]]}", ctx)
+    return matches[0]
+
+
+@click.command(
+    cls=_MegatronCommand,
+    epilog="Flags that change nothing in the output, such as --log-interval, are accepted. Any other is refused.",
+)
+@click.option("--input", required=True, metavar="PATH", help="A JSON Lines file or a quoted glob; may be compressed.")
+@click.option("--output-prefix", required=True, metavar="PATH", help="Writes PATH_<key>_document.bin and .idx.")
+@click.option(
+    "--json-keys", multiple=True, default=["text"], metavar="KEY...", help="One pair for each key. Default: text."
+)
+@click.option(
+    "--tokenizer-type",
+    required=True,
+    type=click.Choice(["HuggingFaceTokenizer", "GPT2BPETokenizer", "NullTokenizer"]),
+)
+@click.option("--tokenizer-model", metavar="NAME", help="For HuggingFaceTokenizer: a hub name, folder or file.")
+@click.option("--tokenizer-hf-no-include-special-tokens", is_flag=True, help="Leave out the post-processor's markers.")
+@click.option("--vocab-file", "--vocab", metavar="FILE", help="For GPT2BPETokenizer: its vocab.json.")
+@click.option("--merge-file", metavar="FILE", help="For GPT2BPETokenizer: its merges.txt.")
+@click.option("--vocab-size", type=int, metavar="N", help="For NullTokenizer: the size of its vocabulary.")
+@click.option("--null-tokenizer-eod-id", type=int, metavar="ID", help="Its end marker. Default: N - 1.")
+@click.option("--append-eod", is_flag=True, help="End each document with the tokenizer's end marker.")
+@click.option("--workers", type=click.IntRange(min=1), metavar="N", help="At most this many. Default: usable cores.")
+@click.option(
+    "--partitions",
+    type=click.IntRange(min=1),
+    default=1,
+    metavar="P",
+    help="Reorder as Megatron does: line i goes to part i mod P, and the parts are joined.",
+)
+@click.option("--keep-sequential-samples", is_flag=True, help="Keep the input's order, whatever --partitions is.")
+def command(output_prefix: str, workers: int | None, **flags: Any) -> None:
+    """Stand in for Megatron's tools/preprocess_data.py: the same flags give the same bytes.
+
+    \b
+    Example:
+      shardwright preprocess --input data.jsonl --output-prefix out --append-eod \\
+        --tokenizer-type HuggingFaceTokenizer --tokenizer-model openai-community/gpt2
+    """
+    from shardwright.cli.progress import reporting
+    from shardwright.runners.preprocess import run_preprocess
+    from shardwright.steps.preprocessing.request import Request
+
+    with reporting() as reporter:
+        written = run_preprocess(Request(**flags), output_prefix, workers, reporter)
+    for stem, shard in written.items():
+        counts = ", ".join(counted(getattr(shard, unit), unit) for unit in ("documents", "sequences", "tokens"))
+        show(f"{escaped(stem)}: {counts}")
+
+
+command.params += [click.Option([flag], is_flag=True, hidden=True, expose_value=False) for flag in _IGNORED_SWITCHES]
+command.params += [
+    click.Option([flag], type=kind, hidden=True, expose_value=False) for flag, kind in _IGNORED_VALUES.items()
+]
