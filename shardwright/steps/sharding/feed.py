@@ -43,19 +43,24 @@ class Feed(ABC):
 
 def join(feeds: Sequence[Feed], target: Target, work: Work, journal: Journal) -> list[ShardRecord]:
     """Write the feeds' documents as shards, going on from wherever the journal ends."""
-    entries = [entry for entry in journal.read() if isinstance(entry, Joined)]
-    kept: list[Joined] = []
-    for number, feed in enumerate(feeds):
-        own = [entry for entry in entries if entry.feed == number]
-        count = feed.resume([entry.receipt for entry in own])
-        kept += own[:count]
-        if count < len(own) or not feed.finished:
-            break
-    joiner = Joiner(target, work, journal, kept)
+    joiner = _resumed(feeds, target, work, journal)
     for number, feed in enumerate(feeds):
         for piece in feed.pieces():
             joiner.add(number, piece)
     return joiner.finish()
+
+
+def _resumed(feeds: Sequence[Feed], target: Target, work: Work, journal: Journal) -> Joiner:
+    entries = journal.read()
+    kept: list[Joined] = []
+    for number, feed in enumerate(feeds):
+        own = [entry for entry in entries if isinstance(entry, Joined) and entry.feed == number]
+        count = feed.resume([entry.receipt for entry in own])
+        kept += own[:count]
+        if count < len(own) or not feed.finished:
+            break
+    sealed = {entry.name: entry for entry in entries if isinstance(entry, ShardRecord)}
+    return Joiner(target, work, journal, kept, sealed)
 
 
 class StoredFeed(Feed):

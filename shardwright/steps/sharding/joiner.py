@@ -179,7 +179,9 @@ class _Shard:
 class Joiner:
     """One task at a time writes to a shard, and takes all that is waiting for it. Shards grow side by side."""
 
-    def __init__(self, target: Target, work: Work, journal: Journal, kept: Sequence[Joined]) -> None:
+    def __init__(
+        self, target: Target, work: Work, journal: Journal, kept: Sequence[Joined], sealed: Mapping[str, ShardRecord]
+    ) -> None:
         """Go on after `kept`, the start of the journal's pieces that still holds."""
         self._target, self._work, self._journal = target, work, journal
         marks = {key: mark for entry in kept for key, mark in entry.marks.items()}
@@ -188,7 +190,6 @@ class Joiner:
         self._pending: deque[_Pending] = deque()
         self._scratch_pieces = self._tasks = 0
         self._closing = False
-        sealed = {entry.name: entry for entry in journal.read() if isinstance(entry, ShardRecord)}
         for shard in self._shards.values():
             self._counts[shard.split] += marks[shard.split, shard.number].documents
             shard.record = sealed.get(self._name(shard)) if self._full(shard) else None

@@ -41,7 +41,9 @@ class _Order:
 
 
 class StreamFeed(Feed):
-    def __init__(self, stream: Stream, job: Job, parts: PartSettings, shuffled: bool, target: Target | None = None) -> None:
+    def __init__(
+        self, stream: Stream, job: Job, parts: PartSettings, shuffled: bool, target: Target | None = None
+    ) -> None:
         """With a `target`, it fails early if that will have too many shards."""
         self._target, self._shuffled = target, shuffled
         self._spools = job.scratch / "spool" / checksum_json(stream.name)
