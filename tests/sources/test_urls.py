@@ -6,8 +6,9 @@ import pyarrow as pa
 import pytest
 
 from shardwright.batches.rows import Tally
-from shardwright.errors import DataError, SettingError
+from shardwright.errors import ConfigError, DataError, SettingError
 from shardwright.formats.remote import store as stores
+from shardwright.formats.remote.urls import conceal, in_full, redact
 from tests.sources.driver import MIB, jsonl, names, open_files, read
 from tests.sources.test_tables import saved
 
@@ -91,3 +92,35 @@ def test_a_bucket_is_listed_like_a_folder(tmp_path):
     assert names(tmp_path, [f"{root}/*.jsonl", f"{root}/**/?.parquet"]) == ["b.jsonl", "a/1.parquet"]
     assert read(tmp_path, path=root, unit_bytes=300_000).texts == [*TEXTS, "b"]
     store.rm(root, recursive=True)
+
+
+def test_urls_that_differ_only_in_their_query_are_different_files():
+    urls = [f"http://me:pass/word@127.0.0.1:9/get?file={name}" for name in "ab"]
+    concealed = list(map(conceal, urls))
+    assert list(map(in_full, concealed)) == urls
+    assert set(map(redact, concealed)) == {"http://127.0.0.1:9/get"}
+    assert conceal("http://127.0.0.1:9/a@b") == "http://127.0.0.1:9/a@b"
+
+
+def test_a_missing_extra_gives_the_install_command(tmp_path, monkeypatch):
+    def missing(url, **options):
+        raise ImportError
+
+    monkeypatch.setattr(fsspec.core, "url_to_fs", missing)
+    with pytest.raises(SettingError, match="`s3` extra: pip install s3fs"):
+        names(tmp_path, "s3://bucket/data")
+
+
+def test_output_and_root_cannot_be_urls(project):
+    url = "memory://me:secret@bucket/out"
+    project.write("data/a.jsonl", ["text"])
+    with pytest.raises(ConfigError, match="root: the configs name files"):
+        project.pipeline(then=[{"type": "read-dataset", "sequence_length": 2, "root": url}]).run()
+    with pytest.raises(ConfigError, match="can't go to a URL"):
+        project.pipeline().run(output=url)
+    project.file.write_text(f"output: {url}\n{project.file.read_text()}")
+    with pytest.raises(ConfigError, match=r"pipeline\.yaml:1: output can't go to a URL"):
+        project.run()
+    done = project.command("convert", "data", url)
+    assert (done.returncode, "OUTPUT_DIR" in done.stderr, "secret" in done.stderr) == (2, True, False)
+    assert {path.name for path in project.root.iterdir()} == {"data", "pipeline.yaml", "tokenizer"}

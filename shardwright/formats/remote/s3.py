@@ -2,7 +2,9 @@
 
 import os
 from collections.abc import Iterator
+from datetime import datetime
 from functools import cache, partial
+from importlib import import_module
 from typing import Any
 from urllib.parse import parse_qsl, unquote
 
@@ -33,7 +35,17 @@ def _client(process: int, user: str, environment: tuple[tuple[str, str], ...]) -
     config = {**conf.get("s3", {}).get("config_kwargs", {}), "retries": {"total_max_attempts": 1}}
     system, _ = connect("s3://", skip_instance_cache=True, config_kwargs=config, **keys)
     system.retries = 1  # three layers of retries would multiply
+    system.connect()
+    system.session.get_component("response_parser_factory").set_parser_defaults(timestamp_parser=_timestamp)
     return system
+
+
+def _timestamp(value: Any) -> Any:
+    """botocore's own parser would take most of a listing's time."""
+    try:
+        return datetime.fromisoformat(value)
+    except (TypeError, ValueError):
+        return import_module("botocore.utils").parse_timestamp(value)
 
 
 def _target(url: str) -> tuple[Any, dict[str, str]]:
