@@ -6,6 +6,7 @@ import re
 import signal
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -58,7 +59,10 @@ class Site:
 
     def start(self, *arguments):
         command = [sys.executable, "-m", "shardwright", "run", *arguments]
-        self.runs.append(subprocess.Popen(command, cwd=self.project.root, stderr=subprocess.PIPE, text=True))
+        heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job's children would ignore it
+        self.runs.append(
+            subprocess.Popen(command, preexec_fn=heed, cwd=self.project.root, stderr=subprocess.PIPE, text=True)
+        )
         return self.runs[-1]
 
     def start_held(self, **runner):
