@@ -18,6 +18,7 @@ _COMMANDS = {
     "run": "run",
     "plan": "plan",
     "validate": "validate",
+    "inspect": "inspect",
     "convert": "convert",
     "resegment": "resegment",
     "reindex": "reindex",

@@ -1,0 +1,1 @@
+"""What `inspect` finds (`facts`), and its two views of that (`terminal` and `page`)."""
