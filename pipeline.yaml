@@ -1,45 +1,67 @@
-# The demo. It needs no network: `make run`, or `shardwright run` in this folder.
+# The demo of every step. It needs no network: `make run`, or `shardwright run` in this folder.
+# A step takes what the one before it gives, unless it names an `input`.
 output: build
-vars: {length: 64}
+vars: {length: 64}  # try --set length=128
 
 steps:
+  # Read rows of text.
   - type: source
     path: data/sample.jsonl
 
+  # Turn each row into a document of token IDs, with an end marker.
   - type: tokenize
     tokenizer: data/tokenizer
 
+  # Store the documents as Megatron shards in build/corpus, and hold some out.
   - type: write-shard
     name: corpus
     documents_per_shard: 32
     splits: {validation: 10%}
 
+  # Check every token, index entry and checksum. An error stops the run.
+  - type: validate
+
+  # Drop short and repeated documents. This writes a new index, and copies no tokens.
   - type: reindex
     name: clean
     drop_shorter_than: 16
     deduplicate: true
 
+  # Cut long documents into pieces, also with an index alone.
   - type: resegment
     name: short
     max_tokens: ${length}
 
-  - type: validate
-
+  # Make training samples, and a config for each trainer.
   - type: read-dataset
     name: mix
     sequence_length: ${length}
 
+  # Copy the corpus into Fast-LLM's format.
   - type: convert
     name: fast
     input: corpus
 
-  # Conversations, of which only the assistant's turns are learned.
+  # Bring in tokens that are already on disk: here a bare file with no index.
+  - type: open
+    path: data/tokens.bin
+    dtype: uint16
+    tokenizer: data/tokenizer
+
+  # Find its documents again, by their end markers.
+  - type: resegment
+    name: recovered
+    by: token
+
+  # Read conversations.
   - type: source
     path: data/chat.jsonl
     columns: {id: id, messages: messages, tools: tools}
 
+  # Apply the chat template, and mask all but the assistant's turns.
   - type: tokenize
     tokenizer: data/tokenizer
 
+  # Loss masks need Fast-LLM's format, so that is what this writes.
   - type: write-shard
     name: chat

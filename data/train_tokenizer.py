@@ -1,8 +1,9 @@
-"""Train the demo's byte-level BPE tokenizer on sample.jsonl: python data/train_tokenizer.py"""
+"""Train the demo's byte-level BPE tokenizer on sample.jsonl, and write tokens.bin: python data/train_tokenizer.py"""
 
 import json
 from pathlib import Path
 
+import numpy as np
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 
 HERE = Path(__file__).parent
@@ -11,7 +12,7 @@ END_MARKER = "<|endoftext|>"
 
 def main() -> None:
     with (HERE / "sample.jsonl").open(encoding="utf-8") as file:
-        texts = [json.loads(line)["text"] for line in file]
+        rows = [json.loads(line) for line in file]
 
     tokenizer = Tokenizer(models.BPE())
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
@@ -22,13 +23,16 @@ def main() -> None:
         initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
         show_progress=False,
     )
-    tokenizer.train_from_iterator(texts, trainer)
+    tokenizer.train_from_iterator([row["text"] for row in rows], trainer)
 
     folder = HERE / "tokenizer"
     folder.mkdir(exist_ok=True)
     tokenizer.save(str(folder / "tokenizer.json"), pretty=False)
     config = {"tokenizer_class": "PreTrainedTokenizerFast", "eos_token": END_MARKER}
     (folder / "tokenizer_config.json").write_text(json.dumps(config, indent=2) + "\n")
+
+    essays = "".join(row["text"] + END_MARKER for row in rows if row["topic"] == "essay")
+    np.array(tokenizer.encode(essays).ids, "<u2").tofile(HERE / "tokens.bin")
 
 
 if __name__ == "__main__":
