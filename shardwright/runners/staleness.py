@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from shardwright.formats.checksums import checksum_bytes
-from shardwright.schemas.inputs import INPUTS_FILE, Inputs, SourceFileRecord
+from shardwright.schemas.inputs import INPUTS_FILE, SourceFileIdentity, read_identities
 from shardwright.schemas.manifest import Manifest, StepRecord
 from shardwright.steps.digests import Digests
 from shardwright.steps.measure import common_tokenizer
@@ -64,12 +64,11 @@ def changed_tokenizer(old: Manifest, inputs: Sequence[Stream | Stored]) -> Itera
 def changed_files(old: Stored, streams: Sequence[Stream], digests: Digests) -> Iterator[str]:
     if not old.folder or INPUTS_FILE in old.damaged or not (old.folder / INPUTS_FILE).exists():
         return
-    recorded = [given.files for given in Inputs.read(old.folder).inputs if given.recipe]
-    for stream, records in zip(streams, recorded, strict=False):
+    for stream, records in zip(streams, read_identities(old.folder), strict=False):
         yield from _changed_files(stream, records, digests)
 
 
-def _changed_files(stream: Stream, records: Sequence[SourceFileRecord], digests: Digests) -> Iterator[str]:
+def _changed_files(stream: Stream, records: Sequence[SourceFileIdentity], digests: Digests) -> Iterator[str]:
     files, old = stream.files, {record.name: record for record in records}
     names = [file.name for file in files]
     if records and records[-1].limited and records[-1].name in names:

@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Self
+from typing import Any, NamedTuple, Self
 
 from shardwright.schemas.fields import Record
 
@@ -25,6 +25,24 @@ class SourceFileRecord(Record):
     dropped: dict[str, int]
     noted: dict[str, int]
     bad_rows: list[BadRow]
+
+
+class SourceFileIdentity(NamedTuple):
+    name: str
+    size: int
+    digest: str
+    limited: bool
+
+
+def read_identities(folder: Path) -> list[list[SourceFileIdentity]]:
+    """Each stream's files. `Inputs.read` would take about 2 kB for each."""
+
+    def shrunk(value: dict[str, Any]) -> Any:
+        is_file = isinstance(value.get("bad_rows"), list)
+        return SourceFileIdentity(*(value[key] for key in SourceFileIdentity._fields)) if is_file else value
+
+    inputs = json.loads((folder / INPUTS_FILE).read_bytes(), object_hook=shrunk)["inputs"]
+    return [given.get("files", []) for given in inputs if given.get("recipe")]
 
 
 class InputRecord(Record):
