@@ -13,7 +13,7 @@ PROJECT := --system-certs --constraints constraints.txt --editable ".[ray,s3,slu
 # uv compiles nothing when it installs, so without a bytecode cache every process would compile its imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test test-cluster test-peers test-slow soak lint bench wheel
+.PHONY: chromium docs run test test-cluster test-peers test-slow soak lint bench wheel
 
 run: $(DEV)/.installed
 	$(DEV)/bin/shardwright run pipeline.yaml $(ARGS)
@@ -21,8 +21,13 @@ run: $(DEV)/.installed
 test: $(DEV)/.installed
 	$(DEV)/bin/pytest -n auto tests --ignore=tests/peers --ignore=tests/slow --ignore=tests/cluster $(ARGS)
 
-test-peers: $(PEERS)/.installed
+test-peers: $(PEERS)/.installed chromium
 	$(PEERS)/bin/pytest -n auto --dist loadfile tests/peers $(ARGS)
+
+# The report's page is tested in a browser. Installing one needs root, on Debian.
+chromium:
+	command -v chromium >/dev/null || { apt-get update -qq && \
+		DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends chromium fonts-dejavu-core; }
 
 test-slow: $(DEV)/.installed
 	$(DEV)/bin/pytest -n auto tests/slow $(ARGS)
@@ -41,6 +46,9 @@ lint: $(DEV)/.installed
 	$(DEV)/bin/ruff format --check .
 	$(DEV)/bin/mypy
 	$(DEV)/bin/lint-imports
+
+docs: $(DEV)/.installed
+	$(DEV)/bin/python docs/make_steps.py > docs/steps.md
 
 bench: $(PEERS)/.installed
 	CORPORA="$(CORPORA)" $(PEERS)/bin/python -m benchmarks $(ARGS)

@@ -74,8 +74,7 @@ class Inspector:
             checked=self.depth,
             not_checked=report.skipped,
             errors=report.errors,
-            # Those about trainers would concern a mixture's links, which its configs need not use.
-            warnings=[each for each in report.warnings if not (blend and each.check.startswith("trainer-"))],
+            warnings=[] if blend else report.warnings,  # its inputs have them, and know which are views
         )
         if manifest:
             kind = "mixture" if blend else "view" if any(shard.links for shard in manifest.shards) else "dataset"
@@ -83,6 +82,10 @@ class Inspector:
             files = {shard.name: shard.model_dump() for shard in manifest.shards}
             shards = [files.get(shard["name"], {}) | shard for shard in facts.shards]
             facts = replace(facts, **recorded, kind=kind, shards=shards, mixture=_mix(blend) if blend else None)
+        if blend:
+            read = {shard["name"] for shard in facts.shards}
+            stems = [member.stem for source in blend.sources for member in source.members]
+            facts = replace(facts, unreadable_shards=[stem for stem in stems if stem not in read])
         return facts, surveyed
 
     def _check(self, found: Found, surveyed: Survey, tokenizer: TokenizerRecord | None) -> Report:
@@ -155,6 +158,7 @@ def _build(root: str, datasets: list[Facts], counted: Sequence[Facts], surveyed:
     return replace(
         _measured(shown(root).rpartition("/")[2], shown(root), surveyed),
         kind="build",
+        unreadable_shards=[f"{each.name}/{shard}" for each in counted for shard in each.unreadable_shards],
         rows_read=sum(each.rows_read for each in counted),
         dropped=_added(each.dropped for each in counted),
         noted=_added(each.noted for each in counted),

@@ -27,7 +27,7 @@ class Lineage:
         self.steps: dict[str, Step] = {}
         self._ids = {each.folder: each.name for each in found}
         self._known = {each.manifest.fingerprint: each.folder for each in found if each.manifest}
-        self._begun: set[str] = set()
+        self._documents: dict[str, int] = {}  # by id, of the datasets that are begun
         for each in found:
             if each.folder and (manifest := each.manifest or manifest_at(each.folder)):
                 if not each.manifest:
@@ -43,9 +43,9 @@ class Lineage:
 
     def _dataset(self, folder: str, manifest: Manifest) -> str:
         id = self._ids.get(folder, basename(folder))
-        if folder in self._begun or not manifest.settings:
+        if id in self._documents or not manifest.settings:
             return id
-        self._begun.add(folder)
+        self._documents[id] = manifest.documents
         stored = [self._input(folder, name, fingerprint) for name, fingerprint in manifest.inputs.items()]
         inputs, dropped = [given for given, _ in stored], Counter(manifest.dropped)
         chains = _chains(manifest.settings[:-1])
@@ -58,11 +58,14 @@ class Lineage:
         step = Step(id, id, record.type, inputs, manifest.documents + dropped.total(), manifest.documents)
         if manifest.mixture:
             step = replace(step, rows_out=sum(manifest.mixture.samples.values()), unit="samples")
-        elif record.type in ("resegment", "convert"):  # these may regroup sequences, so documents are not conserved
-            step = replace(step, rows_in=manifest.rows_read)
-        if step.unit == "documents" and manifest.sequences != manifest.documents:
+        elif record.settings.get("by") in ("token", "window") or record.settings.get("unit") == "sequence":
+            # These make new documents, which are what `rows_read` counts.
+            step = replace(step, rows_in=self._documents.get(inputs[0]) if inputs else None)
+        elif record.settings.get("by") == "length":
             step = replace(step, rows_out=manifest.sequences, unit="sequences")
         note = " ".join(note for _, note in stored if note)
+        if chains and self.steps[inputs[-1]].rows_out is None:
+            note += f"Without {INPUTS_FILE}, the drops of earlier steps are counted here."
         self.steps[id] = replace(step, dropped=dict(dropped), settings=_chosen(record, manifest), note=note)
         return id
 
@@ -120,8 +123,7 @@ def _drops(chain: Sequence[StepRecord], files: Sequence[SourceFileRecord]) -> li
     drops = [+source]
     left -= drops[0]
     for record in chain[1:]:
-        names = (record.name, record.type.rpartition(":")[2])
-        drops.append(Counter({name: left.pop(name) for name in names if name in left}))
+        drops.append(Counter({name: left.pop(name) for name in (record.name, record.type) if name in left}))
     drops[-1] += left
     return drops
 

@@ -27,7 +27,9 @@ def _sections(facts: Facts, block: str) -> Iterator[tuple[str, Iterable[str]]]:
     for title, lengths in wording.distributions(facts):
         yield title, _histogram(lengths, block)
     yield "Steps", _steps(facts.steps)
-    trainers = [(name, _TRAINER[each.verdict], " ".join(each.reasons)) for name, each in facts.trainers.items()]
+    trainers = [
+        (", ".join(names), _TRAINER[each.verdict], " ".join(each.reasons)) for each, names in wording.trainers(facts)
+    ]
     yield "Trainers that can open it", _table(trainers, "lll")
     found = [f"{label}: {line}" for label, line in wording.findings(facts)]
     yield f"Checks: {wording.verdict(facts)}", [*found, wording.scope(facts)]

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from os.path import dirname
 from typing import Any
 
-from shardwright.cli.inspection.facts import Bin, EndMarker, Facts, Lengths, Step
+from shardwright.cli.inspection.facts import Bin, EndMarker, Facts, Lengths, Step, Trainer
 from shardwright.cli.text import counted
 from shardwright.steps.validation.findings import lines
 
@@ -48,6 +48,13 @@ def settings(step: Step) -> str:
         return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
     return ", ".join(f"{name}: {spelt(value)}" for name, value in step.settings.items())
+
+
+def trainers(facts: Facts) -> Iterator[tuple[Trainer, list[str]]]:
+    """Those with the same answer, together."""
+    for name, answer in facts.trainers.items():
+        if (names := [other for other, same in facts.trainers.items() if same == answer])[0] == name:
+            yield answer, names
 
 
 def verdict(facts: Facts) -> str:
