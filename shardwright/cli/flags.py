@@ -71,7 +71,9 @@ def _option(spellings: Sequence[str], field: FieldInfo) -> click.Option:
     if isinstance(field.default, str | int | float) and not isinstance(field.default, bool):
         text += f" Default: {field.default}."
     flags = [f"--{spelling.replace('_', '-')}" for spelling in spellings]
-    return click.Option([*flags, spellings[0]], multiple=True, metavar=_metavar(types), help=text)
+    words = [word for word in literals_of(types) if isinstance(word, str)]
+    offer = (lambda _, __, begun: [word for word in words if word.startswith(begun)]) if words else None
+    return click.Option([*flags, spellings[0]], multiple=True, metavar=_metavar(types), help=text, shell_complete=offer)
 
 
 def _is_mapping(types: list[Any]) -> bool:

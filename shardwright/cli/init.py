@@ -1,5 +1,6 @@
 """`shardwright init`."""
 
+import shlex
 from pathlib import Path
 
 import click
@@ -14,24 +15,32 @@ from shardwright.errors import ConfigError
     "--from-fast-llm",
     "prepare",
     metavar="FILE",
-    required=True,
     type=click.Path(path_type=Path),
     help="The config of `fast-llm prepare gpt_memmap` to translate.",
 )
-def command(folder: Path, prepare: Path) -> None:
-    """Write DIR/pipeline.yaml. An existing file is never replaced.
+def command(folder: Path, prepare: Path | None) -> None:
+    """Write DIR/pipeline.yaml for the data in DIR.
+
+    It finds the files, their columns and a tokenizer from a small sample. An existing file is never replaced.
 
     \b
-    Example:
+    Examples:
+      shardwright init my-corpus
       shardwright init my-corpus --from-fast-llm prepare.yaml
     """
-    from shardwright.cli.from_fast_llm import translate
+    if prepare is None:
+        from shardwright.cli.starting.drafting import draft
 
-    text, differences = translate(prepare, folder)
+        text, notes = draft(folder)
+    else:
+        from shardwright.cli.from_fast_llm import translate
+
+        text, notes = translate(prepare, folder)
     path = _create(folder / "pipeline.yaml", text)
-    for difference in differences:
-        say(f"note: {escaped(difference)}")
-    show(f"Wrote {short_path(path)}. Build it with `shardwright run`.")
+    for note in notes:
+        say(f"note: {escaped(note)}")
+    argument = "" if folder == Path() else f" {shlex.quote(short_path(path))}"
+    show(f"Wrote {short_path(path)}. Build it with `shardwright run{argument}`.")
 
 
 def _create(path: Path, text: str) -> Path:

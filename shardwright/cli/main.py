@@ -19,11 +19,13 @@ _COMMANDS = {
     "plan": "plan",
     "validate": "validate",
     "inspect": "inspect",
+    "show": "show",
     "convert": "convert",
     "resegment": "resegment",
     "reindex": "reindex",
     "preprocess": "preprocess",
     "init": "init",
+    "schema": "schema",
 }
 
 
@@ -49,6 +51,12 @@ class _Commands(click.Group):
                 command.params.append(_debug_option())
                 self.add_command(command, name)
         return self.commands.get(cmd_name)
+
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> tuple[Any, click.Command | None, list[str]]:
+        name, command, rest = super().resolve_command(ctx, args)
+        if command and ctx.resilient_parsing:  # a shell asks for completions
+            import_module("shardwright.cli.completion").prepare(command, ctx)
+        return name, command, rest
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

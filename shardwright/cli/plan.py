@@ -1,5 +1,8 @@
 """`shardwright plan`."""
 
+import sys
+from contextlib import redirect_stdout
+
 import click
 
 from shardwright.cli.options import load_pipeline, pipeline_options
@@ -17,7 +20,7 @@ def command(
 ) -> None:
     """Say what a run would build and why, writing nothing.
 
-    FILE is the pipeline file, by default pipeline.yaml.
+    FILE is the pipeline file, by default pipeline.yaml. Tokens, size and time are estimated from a sample.
 
     \b
     Example:
@@ -27,6 +30,6 @@ def command(
     from shardwright.cli.results import show_results
 
     pipeline = load_pipeline(file, assignments, output)
-    with reporting() as reporter:
-        results = pipeline.plan(until=until, force=force, reporter=reporter)
+    with reporting() as reporter, redirect_stdout(sys.stderr):  # a custom step may print
+        results = pipeline.plan(until=until, force=force, reporter=reporter, estimate=True)
     show_results(results, as_json)

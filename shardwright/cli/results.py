@@ -2,28 +2,48 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict
 
-from shardwright.cli.text import counted, escaped, short_path, show
+from shardwright.cli.text import amount, counted, duration, escaped, short_path, show
 from shardwright.reading.mixture import Blend
 from shardwright.reading.refs import TRAIN
 from shardwright.schemas.manifest import Manifest, ShardRecord
-from shardwright.steps.reporter import StepResult
+from shardwright.steps.reporter import Estimate, StepResult
 
 _JSON_KEYS = ("name", "type", "status", "reason", "rows_read")
 
 
 def show_results(results: Sequence[StepResult], as_json: bool) -> None:
     if as_json:
-        show(json.dumps({"steps": [{key: getattr(result, key) for key in _JSON_KEYS} for result in results]}))
+        show(json.dumps({"steps": [_as_json(result) for result in results]}))
         return
     for result in results:
         show("\n".join(_summary(result)))
+
+
+def _as_json(result: StepResult) -> dict[str, object]:
+    estimate = {"estimate": asdict(result.estimate)} if result.estimate else {}
+    return {key: getattr(result, key) for key in _JSON_KEYS} | estimate
+
+
+def _estimate(estimate: Estimate) -> Iterator[str]:
+    if not estimate.files:
+        yield "nothing to tokenize: the tokens are reused"
+        return
+    yield f"to tokenize: {counted(estimate.files, 'files')}, {amount(estimate.input_bytes, 'bytes')}"
+    if estimate.tokens is None or estimate.output_bytes is None or estimate.seconds is None:
+        yield f"no estimate: {escaped(str(estimate.problem))}"
+        return
+    tokens = counted(int(float(f"{estimate.tokens:.2g}")), "tokens")
+    time = f"{duration(max(1, estimate.seconds))} with {counted(estimate.workers, 'workers')}"
+    yield f"estimate, from a sample: about {tokens}, {amount(estimate.output_bytes, 'bytes')} on disk, {time}"
 
 
 def _summary(result: StepResult) -> Iterator[str]:
     yield f"{escaped(result.name)}: {result.status.replace('-', ' ')} in {short_path(result.path)}"
     if result.status == "would-build":
         yield f"  {escaped(result.reason)}"
+        yield from (f"  {line}" for line in (_estimate(result.estimate) if result.estimate else ()))
     elif result.manifest and result.manifest.mixture:
         yield from (f"  {line}" for line in _masking(result.manifest))
         yield from (f"  {line}" for line in _mixture(result.manifest.mixture, result.manifest.located))

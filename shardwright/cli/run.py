@@ -8,7 +8,7 @@ from shardwright.cli.options import load_pipeline, pipeline_options
 @click.command()
 @pipeline_options
 @click.option("--workers", metavar="N", type=click.IntRange(min=1), help="Tasks at once. Default: the usable cores.")
-@click.option("--runner", metavar="TYPE", help="Use this runner instead of the file's.")
+@click.option("--runner", metavar="local|slurm|ray", help="Use this runner instead of the file's.")
 def command(
     file: str,
     assignments: tuple[str, ...],

@@ -4,6 +4,7 @@ import errno
 from collections.abc import Sequence
 from contextlib import closing, nullcontext
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from shardwright import __version__
 from shardwright.errors import RunError
@@ -20,19 +21,29 @@ from shardwright.schemas.manifest import Manifest
 from shardwright.steps.digests import Digests, Unchecked, input_file
 from shardwright.steps.job import Job, PassingStep, Visit, WritingStep
 from shardwright.steps.journal import Journal
-from shardwright.steps.reporter import Reporter, StepResult
+from shardwright.steps.reporter import Estimate, Reporter, StepResult
 from shardwright.steps.stored import Stored
 from shardwright.steps.stream import Stream
+
+if TYPE_CHECKING:
+    from shardwright.runners.estimating import Estimator
 
 Inputs = list[Stream | Stored]
 
 
 class RunLoop:
     def __init__(
-        self, workspace: Workspace, runner: Runner, reporter: Reporter, dry: bool, most_bytes: int | None = None
+        self,
+        workspace: Workspace,
+        runner: Runner,
+        reporter: Reporter,
+        dry: bool,
+        most_bytes: int | None = None,
+        estimator: "Estimator | None" = None,
     ) -> None:
         """A `dry` loop only says what it would build, and writes nothing. It hashes no more than `most_bytes`."""
         self._workspace, self._runner, self._reporter, self._dry = workspace, runner, reporter, dry
+        self._estimator = estimator
         self._work = Dispatcher(runner, reporter, workspace.state / "shared")
         self._digests = Digests(workspace.state / "stamps.json", self._work, most_bytes)
         self._given: dict[Node, Stored] = {}  # a dry loop has no entry for what it would build
@@ -62,7 +73,8 @@ class RunLoop:
                 return None
             if waiting:
                 reason = f"its input {waiting[0]} will be built"
-                return StepResult(node.name, node.type, "would-build", reason, 0, site.folder, None)
+                estimate = self._estimate(planned, None)
+                return StepResult(node.name, node.type, "would-build", reason, 0, site.folder, None, estimate)
             result = self._writing_step(planned, self._fully_hashed(ready) if _copies(node) else ready, site)
         except Unchecked as what:
             reason = f"{what}; a run hashes them on its workers, and builds only if they changed"
@@ -115,12 +127,19 @@ class RunLoop:
             return StepResult(node.name, node.type, "up-to-date", "nothing changed", 0, site.folder, last.manifest)
         reason = staleness.summary(reasons)
         if self._dry:
-            return StepResult(node.name, node.type, "would-build", reason, 0, site.folder, None)
+            estimate = self._estimate(planned, last)
+            return StepResult(node.name, node.type, "would-build", reason, 0, site.folder, None, estimate)
         commit.refuse_foreign_manifest(site)
         self._reporter.started(node.name, node.type, reason)
         manifest, rows_read = self._build(planned, inputs, site, last)
         self._give(node, Stored.from_manifest(node.name, site.folder, manifest), inputs)
         return StepResult(node.name, node.type, "built", reason, rows_read, site.folder, manifest)
+
+    def _estimate(self, planned: Planned, last: Stored | None) -> Estimate | None:
+        if not (self._estimator and planned.streams):
+            return None
+        earlier = [] if planned.forced else [*([last] if last else []), *self._finished]
+        return self._estimator.estimate(planned.node.step, planned.streams, earlier, self._digests)
 
     def _give(self, node: Node, stored: Stored, inputs: Inputs) -> None:
         beneath = (file for given in inputs if isinstance(given, Stored) for file in given.unhashed)

@@ -74,18 +74,36 @@ class Pipeline:
         return self._loop(self._runner(workers, runner, executor, reporter), until, force, reporter, dry=False)
 
     def plan(
-        self, *, until: str | None = None, force: str | Iterable[str] = (), reporter: Reporter | None = None
+        self,
+        *,
+        until: str | None = None,
+        force: str | Iterable[str] = (),
+        reporter: Reporter | None = None,
+        estimate: bool = False,
     ) -> list[StepResult]:
-        """What `run` would build and why. Writes nothing."""
-        return self._loop(LocalRunner(usable_cores()), until, force, reporter, dry=True)
+        """What `run` would build and why. Writes nothing. With `estimate`, it tokenizes a sample of the input."""
+        return self._loop(LocalRunner(usable_cores()), until, force, reporter, dry=True, estimate=estimate)
 
     def _loop(
-        self, runner: Runner, until: str | None, force: str | Iterable[str], reporter: Reporter | None, dry: bool
+        self,
+        runner: Runner,
+        until: str | None,
+        force: str | Iterable[str],
+        reporter: Reporter | None,
+        dry: bool,
+        estimate: bool = False,
     ) -> list[StepResult]:
         workspace = Workspace(self._definition.output)
         steps = plan(self._definition, workspace, until, [force] if isinstance(force, str) else force)
         most_bytes = _LOGIN_NODE_BYTES if dry and self._definition.runner.type != "local" else None
-        return RunLoop(workspace, runner, reporter or Reporter(), dry, most_bytes).run(steps)
+        estimator = None
+        if estimate:
+            from shardwright.runners.estimating import Estimator
+
+            settings = self._definition.runner
+            workers = settings.workers or (settings.cpus if settings.type == "slurm" else usable_cores())
+            estimator = Estimator(workers, sum(len(step.streams) for step in steps))
+        return RunLoop(workspace, runner, reporter or Reporter(), dry, most_bytes, estimator).run(steps)
 
     def _runner(self, workers: int | None, type: str | None, executor: "Executor | None", reporter: Reporter) -> Runner:
         data = self._definition.runner.overridden(type, workers)

@@ -56,8 +56,14 @@ def _name(value: str) -> str:
     return value
 
 
-_count = BeforeValidator(lambda value: _whole(value, suffixes=True), json_schema_input_type=int | str)
-_length = BeforeValidator(lambda value: _whole(value, suffixes=False), json_schema_input_type=int | str)
+# How each may be spelt as text, for the JSON Schema and the step reference.
+_CountText = Annotated[str, Field(title="count", pattern=rf"^ *{_NUMBER} ?[kKMBT]? *$")]
+_LengthText = Annotated[str, Field(title="whole number", pattern=rf"^ *{_NUMBER} *$")]
+_ShareText = Annotated[str, Field(title="share", pattern=rf"^ *\+?{_NUMBER} ?%? *$")]
+
+_count = BeforeValidator(lambda value: _whole(value, suffixes=True), json_schema_input_type=int | _CountText)
+_length = BeforeValidator(lambda value: _whole(value, suffixes=False), json_schema_input_type=int | _LengthText)
+_percent = BeforeValidator(_share, json_schema_input_type=float | _ShareText)
 
 Name = Annotated[str, AfterValidator(_name)]
 Count = Annotated[int, Field(ge=0, lt=2**63), _count]
@@ -65,5 +71,5 @@ PositiveCount = Annotated[int, Field(ge=1, lt=2**63), _count]
 Length = Annotated[int, Field(ge=0, lt=2**31), _length]
 PositiveLength = Annotated[int, Field(ge=1, lt=2**31), _length]
 Seed = Annotated[int, Field(ge=0, lt=2**63), _length]
-Share = Annotated[float, Field(gt=0, le=1), BeforeValidator(_share, json_schema_input_type=float | str)]
-Weight = Annotated[float, Field(gt=0, allow_inf_nan=False), BeforeValidator(_share, json_schema_input_type=float | str)]
+Share = Annotated[float, Field(gt=0, le=1), _percent]
+Weight = Annotated[float, Field(gt=0, allow_inf_nan=False), _percent]

@@ -14,7 +14,7 @@ from shardwright.batches.documents import file_label
 from shardwright.batches.ragged import Array
 from shardwright.batches.rows import FileTally, Rows, Tally
 from shardwright.errors import DataError
-from shardwright.sources import delimited, json_lines, json_values, streams, text, units
+from shardwright.sources import delimited, json_lines, json_values, probing, streams, text, units
 from shardwright.sources.files import Blocks, InputFile, check_unchanged, open_raw
 from shardwright.sources.layout import TABLES, Layout, sniff
 from shardwright.sources.options import Options
@@ -88,6 +88,10 @@ class Reader:
                     sizes = tables.group_sizes(layout, blocks, self._options)
                     cut = units.by_groups(file, sizes, unit_bytes) if sizes else None
         return cut or ([units.whole([file])] if plenty else None)
+
+    def probe(self, file: InputFile, place: float) -> probing.Probe:
+        """A bounded sample of a file's rows, for estimates."""
+        return probing.probe(file, place, self._options, self._parse)
 
     def spool(self, file: InputFile, folder: Path, unit_bytes: int) -> Iterator[Unit]:
         """Read a file once, in order, into a scratch file for each unit."""

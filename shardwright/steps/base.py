@@ -86,6 +86,10 @@ class Stage(ABC):
         """Settle and announce how it will work: once, in the parent, and only if there are rows to read."""
         return
 
+    def rehearse(self) -> None:
+        """Settle as `start` does, for an estimate: saying nothing and writing nothing."""
+        self.start(Reporter())
+
     def conclude(self, dropped: Mapping[str, int], noted: Mapping[str, int], reporter: Reporter) -> None:
         """Warn of what the whole stream's counts show."""
         return

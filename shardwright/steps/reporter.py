@@ -8,6 +8,19 @@ from shardwright.schemas.manifest import Manifest
 
 
 @dataclass(frozen=True)
+class Estimate:
+    """Of the files that a step would tokenize. The last figures come from a sample, unless there is a `problem`."""
+
+    files: int
+    input_bytes: int
+    workers: int
+    tokens: int | None = None
+    output_bytes: int | None = None
+    seconds: float | None = None
+    problem: str | None = None
+
+
+@dataclass(frozen=True)
 class StepResult:
     """What a run did, or would do, for one step that writes."""
 
@@ -18,6 +31,7 @@ class StepResult:
     rows_read: int  # the source rows that this run tokenized
     path: Path
     manifest: Manifest | None
+    estimate: Estimate | None = None  # only from a plan
 
 
 class Reporter:

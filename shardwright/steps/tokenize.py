@@ -183,6 +183,10 @@ class _Tokenizing(Stage):
         if encoder.definition.had_dropout:
             reporter.warn("The tokenizer's BPE dropout is turned off, because it would give other IDs in every run.")
 
+    def rehearse(self) -> None:
+        self.summary = {}
+        super().rehearse()
+
     def conclude(self, dropped: Mapping[str, int], noted: Mapping[str, int], reporter: Reporter) -> None:
         if CHOSEN in self.traits.span_kinds:
             from shardwright.trainers.fast_llm_mixture import PAIRS_WARNING

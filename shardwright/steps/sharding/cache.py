@@ -12,7 +12,7 @@ from shardwright.batches.ragged import Array
 from shardwright.batches.rows import FileTally
 from shardwright.schemas.inputs import INPUTS_FILE, Inputs, SourceFileRecord
 from shardwright.sources.files import InputFile
-from shardwright.steps.job import Job
+from shardwright.steps.digests import Digests
 from shardwright.steps.measure import Extent
 from shardwright.steps.sharding.runs import PIECE_TOKENS, Readable, Shuffle, StoredRun
 from shardwright.steps.sharding.splits import Splitter
@@ -90,14 +90,21 @@ class Kept:
         return {(file_label(file.name), split): n for file in self.records for split, n in file.documents.items()}
 
 
-def find_kept(job: Job, stream: Stream, files: Sequence[InputFile], limit: int | None, spans: bool) -> dict[str, Kept]:
+def find_kept(
+    earlier: Sequence[Stored],
+    known: Digests,
+    stream: Stream,
+    files: Sequence[InputFile],
+    limit: int | None,
+    spans: bool,
+) -> dict[str, Kept]:
     """By name, the files that need no tokenizing. `spans` says whether the new build wants them."""
     offers: defaultdict[str, list[Kept]] = defaultdict(list)
-    for dataset in job.earlier:
+    for dataset in earlier:
         for kept in _offers(dataset, stream.recipe, spans):
             offers[kept.records[0].name].append(kept)
     likely = [file for file in files if any(kept.records[0].size == file.size for kept in offers.get(file.name, []))]
-    digests = dict(zip((file.name for file in likely), job.digests.of_inputs(likely), strict=True))
+    digests = dict(zip((file.name for file in likely), known.of_inputs(likely), strict=True))
     found: dict[str, Kept] = {}
     for file in files:
         for kept in offers.get(file.name, []):

@@ -67,7 +67,8 @@ class StreamFeed(Feed):
         files = self._stream.files[account.position :]
         begun = bool(account.pieces_done)
         reusable = [] if begun and account.remaining is not None else files[begun:]
-        kept = find_kept(self._job, self._stream, reusable, account.remaining, not self._parts.drop_spans)
+        spans = not self._parts.drop_spans
+        kept = find_kept(self._job.earlier, self._job.digests, self._stream, reusable, account.remaining, spans)
         if kept:
             self._job.reporter.note(f"Reusing the tokens of {len(kept):,} of {len(self._stream.files):,} files.")
         self._fresh_bytes = sum(file.size for file in files if file.name not in kept)

@@ -1,0 +1,1 @@
+"""What plain `init` is made of."""

@@ -1,0 +1,117 @@
+"""Writes a first pipeline for what a survey found. Users' names go only into values, never into comments."""
+
+import re
+from pathlib import Path
+
+import yaml
+
+from shardwright.cli.starting.columns import is_conversation
+from shardwright.cli.starting.survey import OUTPUT, Rows, Survey, as_setting, common_folder
+from shardwright.cli.text import counted
+from shardwright.errors import ConfigError, SettingError
+from shardwright.steps.base import Scope, Traits
+from shardwright.steps.tokenize import Tokenize
+
+_FOR_TEXT = "openai-community/gpt2"
+_FOR_CHAT = "HuggingFaceTB/SmolLM2-135M-Instruct"
+_START = f"""\
+# `shardwright plan` says what this would build, and `shardwright run` builds it.
+output: {OUTPUT}
+
+steps:
+"""
+_WRITE = """
+  - type: write-shard
+    name: corpus
+    # splits: {validation: 1%}  # hold documents out
+"""
+_END = """
+  - type: validate
+
+  # For samples, and the configs that trainers load:
+  # - type: read-dataset
+  #   sequence_length: 2048
+"""
+
+
+def draft(folder: Path) -> tuple[str, list[str]]:
+    """The pipeline file, and notes on what was found."""
+    survey = Survey(folder)
+    if survey.corpora:
+        text = f"  - type: open  # reads the corpus in place\n    path: {_path(common_folder(survey.corpora))}\n"
+        notes = [f"found a token corpus of {counted(len(survey.corpora), 'shards')}."]
+        return _START + text + _stated_tokenizer(survey) + _END, notes
+    if (rows := survey.rows()) is None:
+        raise ConfigError(
+            f"there is no data in {folder}. Put JSON Lines, JSON, Parquet, Arrow, CSV or text files there, "
+            "or a Megatron or Fast-LLM corpus, or name the folder that holds them."
+        )
+    roles = ", ".join(f"{role} in {name!r}" for role, name in rows.columns.items())
+    notes = [f"found {'at least ' * survey.cut_short}{counted(len(rows.files), 'files')}, with {roles}."]
+    if rows.left_out:
+        others = counted(len(rows.left_out), "files")
+        notes.append(f"left out {others} of another format or with other columns, such as {rows.left_out[0]}.")
+    if "text" not in rows.columns and (unused := _unused(rows)):
+        notes.append(f"these columns hold text that is not used: {', '.join(map(repr, unused[:10]))}.")
+    tokenize = _stated_tokenizer(survey) if "tokens" in rows.columns else _tokenize(survey, rows, notes)
+    return _START + _source(survey, rows) + tokenize + _WRITE + _END, notes
+
+
+def _unused(rows: Rows) -> list[str]:
+    names = {name for row in rows.sample for name, value in row.items() if value and isinstance(value, str)}
+    return sorted(names - {*rows.columns.values()})
+
+
+def _scalar(text: str) -> str:
+    """Quoted unless every YAML reader takes it for text, and never read as a variable."""
+    if re.fullmatch(r"[A-Za-z_][\w./*-]*", text, re.ASCII) and yaml.safe_load(text) == text:
+        return text
+    return yaml.safe_dump(text.replace("${", "$${"), default_style='"', allow_unicode=True, width=2**30).strip()
+
+
+def _path(path: Path) -> str:
+    return _scalar(as_setting(path))
+
+
+def _source(survey: Survey, rows: Rows) -> str:
+    lines = ["  - type: source"]
+    if rows.files[0].suffix == ".arrow" and rows.files[0].with_name("state.json") in survey.files:
+        lines.append(f"    dataset: {_path(rows.files[0].parent)}  # as `save_to_disk` wrote it")
+    elif len(rows.patterns) == 1:
+        lines.append(f"    path: {_scalar(rows.patterns[0])}")
+    else:
+        lines += ["    path:", *(f"      - {_scalar(pattern)}" for pattern in rows.patterns)]
+    if rows.plain_text:
+        lines.append("    document_per: file  # or paragraph, or line")
+    else:
+        columns = ", ".join(f"{role}: {_scalar(name)}" for role, name in rows.columns.items())
+        lines.append(f"    columns: {{{columns}}}  # role: column")
+    return "\n".join(lines) + "\n"
+
+
+def _stated_tokenizer(survey: Survey) -> str:
+    if survey.tokenizer is None:
+        return "    # tokenizer: NAME  # the one that made these IDs, so that they can be checked and shown\n"
+    return f"    tokenizer: {_path(survey.tokenizer)}  # check that this one made these IDs\n"
+
+
+def _tokenize(survey: Survey, rows: Rows, notes: list[str]) -> str:
+    start = "\n  - type: tokenize\n    tokenizer: "
+    chat = any(row.get(name) and is_conversation(row[name]) for row in rows.sample for name in rows.columns.values())
+    if survey.tokenizer is not None:
+        step = Tokenize(tokenizer=as_setting(survey.tokenizer))
+        try:
+            step.make_stage(Scope(survey.folder, survey.folder / OUTPUT), Traits(_roles(chat)))
+        except SettingError as error:
+            notes.append(f"the tokenizer in {survey.tokenizer} needs attention: {error}")
+            if error.setting == "eos" and not chat:
+                return f"{start}{_path(survey.tokenizer)}\n    eos: false  # it names no end marker: give one here\n"
+        else:
+            return f"{start}{_path(survey.tokenizer)}\n"
+    name = _FOR_CHAT if chat else _FOR_TEXT
+    notes.append(f"{name} stands in for your model's tokenizer. Change it before you train.")
+    return f"{start}{name}  # change this to your model's: a hub name or a folder\n"
+
+
+def _roles(chat: bool) -> frozenset[str]:
+    return frozenset({"messages" if chat else "text"})

@@ -1,0 +1,95 @@
+"""A bounded look into a file: some of its rows, and the share of the file that they are."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+
+import numpy as np
+
+from shardwright.batches.documents import file_label
+from shardwright.batches.rows import Rows, Tally
+from shardwright.errors import DataError
+from shardwright.sources import json_lines, streams
+from shardwright.sources.files import BLOCK, Blocks, InputFile, open_raw
+from shardwright.sources.layout import TABLES, Layout, sniff
+from shardwright.sources.options import Options
+from shardwright.sources.records import Records
+from shardwright.sources.selection import select
+from shardwright.sources.streams import Lines, Stream
+
+_STRETCH = BLOCK // 2  # of a file that can be entered anywhere
+_START = 4 * BLOCK  # of the content of one that can only be read in order
+_PIECE = 1 << 14
+_MOST_AT_ONCE = 256 * BLOCK
+
+Parse = Callable[[Layout, Blocks, range | None, None], Iterator[Records | Lines]]
+
+
+@dataclass
+class Probe:
+    batches: list[Rows] = field(default_factory=list)
+    size: float = 0  # the raw bytes that they stand for
+    anywhere: bool = False  # another place in the file would give other rows
+
+
+class _Meter:
+    """Hands a stream on in small pieces, to tell how much of it its reader has needed."""
+
+    def __init__(self, stream: Stream) -> None:
+        self.made = self.taken = 0
+        self.stream = self._pieces(stream)
+
+    def _pieces(self, stream: Stream) -> Stream:
+        for block in stream:
+            self.made += len(block)
+            for start in range(0, len(block), _PIECE):
+                self.taken += len(piece := block[start : start + _PIECE])
+                yield piece
+
+
+def _range(blocks: Blocks, begin: int, end: int) -> Stream:
+    return (blocks.at(at, min(_STRETCH, end - at)) for at in range(begin, end, _STRETCH))
+
+
+def probe(file: InputFile, place: float, options: Options, parse: Parse) -> Probe:
+    """`place` runs from 0 to 1. A file that can only be read in order is read from its start."""
+    with open_raw(file, 0, 0) as handle:
+        blocks = Blocks(file, handle, 0, 0)
+        raw = _Meter(_range(blocks, 0, file.size))
+        layout = sniff(file.name, raw.stream, options)
+        kind = options.document_per if layout.format == "text" else layout.format
+        if layout.plain and kind in ("jsonl", "line") and file.size > 2 * _STRETCH:
+            begin = min(max(0, int(place * file.size) - _STRETCH // 2), file.size - _STRETCH)
+            end = begin + _STRETCH
+            lines = streams.lines_owned(_range(blocks, begin, end), _range(blocks, end, file.size), first=not begin)
+            chunks = parse(layout._replace(head=b"", content=lines), blocks, None, None)
+            return Probe([_rows(chunk, file, options) for chunk in chunks], _STRETCH, anywhere=True)
+        if kind in TABLES:
+            _refuse_unbounded(layout, blocks, options)
+        content = _Meter(layout.content)
+        stream = islice(content.stream, BLOCK // _PIECE) if kind == "file" else content.stream
+        found, held = Probe(), 0
+        for chunk in parse(layout._replace(content=stream), blocks, None, None):
+            reached = chunk.reached if isinstance(chunk, Records) else 0
+            if reached and held >= _START and reached > found.size:  # only now is the table's batch known to be whole
+                return found
+            found.batches.append(_rows(chunk, file, options))
+            found.size, held = reached or raw.taken * content.taken / max(1, content.made), held + chunk.size
+            if not reached and (content.taken >= _START or kind == "file"):
+                return found
+        return Probe(found.batches, file.size)
+
+
+def _refuse_unbounded(layout: Layout, blocks: Blocks, options: Options) -> None:
+    from shardwright.sources import tables
+
+    whole = [blocks.file.size] if not layout.plain else []
+    sizes = whole or (tables.group_sizes(layout, blocks, options) if layout.format == "arrow" else [])
+    if max(sizes, default=0) > _MOST_AT_ONCE:
+        raise DataError("too much of it would have to be read for its first row.")
+
+
+def _rows(chunk: Records | Lines, file: InputFile, options: Options) -> Rows:
+    records = json_lines.decode(chunk, options) if isinstance(chunk, Lines) else chunk
+    columns, rows = select(records, options, file.name, 0, Tally(), None)
+    return Rows(columns, [file_label(file.name)], np.zeros(len(rows), np.int64), rows)
