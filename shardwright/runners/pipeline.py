@@ -39,7 +39,7 @@ class Pipeline:
     ) -> None:
         if hasattr(runner, "submit"):
             self._executor, runner = cast("Executor", runner), None
-        self._definition = define(steps, output, cast("Mapping[str, Any] | None", runner))
+        self._definition = define(steps, output, runner)
 
     @classmethod
     def load(
