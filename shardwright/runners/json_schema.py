@@ -28,7 +28,8 @@ def pipeline_schema() -> Schema:
     models: dict[str, Schema] = made["$defs"]
     for name in ("PipelineFile", "Group"):
         models[name]["properties"]["steps"]["items"] = {"$ref": "#/$defs/step"}
-    models = {name: _model(model) for name, model in models.items()}
+    outer = {model.__name__ for model in (PipelineFile, Group, *classes.values())}
+    models = {name: _model(model, nested=name not in outer) for name, model in models.items()}
     for name, model in classes.items():
         models[model.__name__]["properties"]["type"] = {"const": name}
     return {
@@ -58,9 +59,11 @@ def _step(classes: dict[str, type[Step]]) -> Schema:
     }
 
 
-def _model(model: Schema) -> Schema:
-    """A key may be a variable too, and so be one of those that are required."""
+def _model(model: Schema, nested: bool) -> Schema:
+    """Inside a setting, a key may be a variable too, and so be one of those that are required."""
     widened = model | {"properties": {name: _value(each) for name, each in model["properties"].items()}}
+    if not nested:
+        return widened
     widened["patternProperties"] = {_VARIABLE["pattern"]: {}}
     if required := widened.pop("required", None):
         widened |= {"if": {"propertyNames": {"not": _VARIABLE}}, "then": {"required": required}}

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
+from time import process_time
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from shardwright.sources.streams import Lines, Stream
 
 _STRETCH = BLOCK // 2  # of a file that can be entered anywhere
 _START = 4 * BLOCK  # of the content of one that can only be read in order
+_UNPACKING_SECONDS = 0.4
 _PIECE = 1 << 14
 _MOST_AT_ONCE = 256 * BLOCK
 
@@ -74,10 +76,19 @@ def probe(file: InputFile, place: float, options: Options, parse: Parse) -> Prob
             if reached and held >= _START and reached > found.size:  # only now is the table's batch known to be whole
                 return found
             found.batches.append(_rows(chunk, file, options))
-            found.size, held = reached or raw.taken * content.taken / max(1, content.made), held + chunk.size
+            found.size, held = reached, held + chunk.size
             if not reached and (content.taken >= _START or kind == "file"):
-                return found
+                return Probe(found.batches, content.taken * (1 if layout.plain else _raw_share(raw, content)))
         return Probe(found.batches, file.size)
+
+
+def _raw_share(raw: _Meter, content: _Meter) -> float:
+    """Raw bytes for each byte of content. A decompressor reads ahead, so it runs on until that matters little."""
+    deadline = process_time() + _UNPACKING_SECONDS
+    for _ in content.stream:
+        if raw.taken >= 2 * _START or process_time() > deadline:
+            break
+    return raw.taken / max(1, content.made)
 
 
 def _refuse_unbounded(layout: Layout, blocks: Blocks, options: Options) -> None:

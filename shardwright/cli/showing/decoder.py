@@ -25,7 +25,6 @@ class Decoder:
         state = json.loads(backend.decoder.__getstate__()) if backend.decoder else {}
         kinds = {part.get("type") for part in state.get("decoders", [state])}
         self._byte_level = "ByteLevel" in kinds or any(p["type"] == "ByteLevel" for p in definition.pre_tokenizers)
-        self._fallback = bool(definition.options.get("byte_fallback"))
         self._size = definition.vocab_size
         words = (id for id in range(self._size) if id not in self._added and (backend.id_to_token(id) or "").isalpha())
         self._word = next(words, 0)
@@ -58,7 +57,7 @@ class Decoder:
         if self._byte_level:
             plain = id in self._added or not _BYTE_OF.keys() >= {*token}
             return token.encode() if plain else bytes(_BYTE_OF[each] for each in token)
-        if self._fallback and (byte := _FALLBACK.fullmatch(token)):
+        if id not in self.specials and (byte := _FALLBACK.fullmatch(token)):
             return bytes.fromhex(byte[1])
         # Decoders treat the two ends of a text specially, so a token is read between two words.
         word = self._word

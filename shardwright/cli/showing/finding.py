@@ -10,6 +10,7 @@ import numpy as np
 from shardwright.batches.documents import Origins
 from shardwright.batches.ragged import Array
 from shardwright.cli.showing.exhibits import Found
+from shardwright.cli.text import counted
 from shardwright.errors import ConfigError, DataError, did_you_mean
 from shardwright.formats.locations import is_file
 from shardwright.formats.storage import open_storage
@@ -31,9 +32,9 @@ def by_tag(refs: Sequence[ShardRef], tag: str) -> list[Found]:
         shard = ref.open()
         document, sequence = int(match[2]) - shard.first_document, int(match[3] or 0)
         if not 0 <= document < shard.num_documents:
-            problem = f"the shard has {shard.num_documents:,} documents, counted from {shard.first_document}."
+            problem = f"the shard has {counted(shard.num_documents, 'documents')}, counted from {shard.first_document}."
         elif (count := int(np.diff(shard.bounds(document, document + 1))[0])) <= sequence and match[3]:
-            problem = f"the document has {count:,} sequences, counted from 0."
+            problem = f"the document has {counted(count, 'sequences')}, counted from 0."
         else:
             found.append(Found(ref, shard, document, sequence))
     if not found:

@@ -25,9 +25,8 @@ _WRITE = """
     name: corpus
     # splits: {validation: 1%}  # hold documents out
 """
+_VALIDATE = "\n  - type: validate\n"
 _END = """
-  - type: validate
-
   # For samples, and the configs that trainers load:
   # - type: read-dataset
   #   sequence_length: 2048
@@ -40,7 +39,7 @@ def draft(folder: Path) -> tuple[str, list[str]]:
     if survey.corpora:
         text = f"  - type: open  # reads the corpus in place\n    path: {_path(common_folder(survey.corpora))}\n"
         notes = [f"found a token corpus of {counted(len(survey.corpora), 'shards')}."]
-        return _START + text + _stated_tokenizer(survey) + _END, notes
+        return _START + text + _stated_tokenizer(survey) + _VALIDATE + _END, notes
     if (rows := survey.rows()) is None:
         raise ConfigError(
             f"there is no data in {folder}. Put JSON Lines, JSON, Parquet, Arrow, CSV or text files there, "
@@ -53,8 +52,10 @@ def draft(folder: Path) -> tuple[str, list[str]]:
         notes.append(f"left out {others} of another format or with other columns, such as {rows.left_out[0]}.")
     if "text" not in rows.columns and (unused := _unused(rows)):
         notes.append(f"these columns hold text that is not used: {', '.join(map(repr, unused[:10]))}.")
-    tokenize = _stated_tokenizer(survey) if "tokens" in rows.columns else _tokenize(survey, rows, notes)
-    return _START + _source(survey, rows) + tokenize + _WRITE + _END, notes
+    chat = any(row.get(name) and is_conversation(row[name]) for row in rows.sample for name in rows.columns.values())
+    validate = _VALIDATE + "    eos: false  # a conversation ends as its chat template ends it\n" * chat
+    tokenize = _stated_tokenizer(survey) if "tokens" in rows.columns else _tokenize(survey, chat, notes)
+    return _START + _source(survey, rows) + tokenize + _WRITE + validate + _END, notes
 
 
 def _unused(rows: Rows) -> list[str]:
@@ -95,13 +96,13 @@ def _stated_tokenizer(survey: Survey) -> str:
     return f"    tokenizer: {_path(survey.tokenizer)}  # check that this one made these IDs\n"
 
 
-def _tokenize(survey: Survey, rows: Rows, notes: list[str]) -> str:
+def _tokenize(survey: Survey, chat: bool, notes: list[str]) -> str:
     start = "\n  - type: tokenize\n    tokenizer: "
-    chat = any(row.get(name) and is_conversation(row[name]) for row in rows.sample for name in rows.columns.values())
+    roles = frozenset({"messages" if chat else "text"})
     if survey.tokenizer is not None:
         step = Tokenize(tokenizer=as_setting(survey.tokenizer))
         try:
-            step.make_stage(Scope(survey.folder, survey.folder / OUTPUT), Traits(_roles(chat)))
+            step.make_stage(Scope(survey.folder, survey.folder / OUTPUT), Traits(roles))
         except SettingError as error:
             notes.append(f"the tokenizer in {survey.tokenizer} needs attention: {error}")
             if error.setting == "eos" and not chat:
@@ -111,7 +112,3 @@ def _tokenize(survey: Survey, rows: Rows, notes: list[str]) -> str:
     name = _FOR_CHAT if chat else _FOR_TEXT
     notes.append(f"{name} stands in for your model's tokenizer. Change it before you train.")
     return f"{start}{name}  # change this to your model's: a hub name or a folder\n"
-
-
-def _roles(chat: bool) -> frozenset[str]:
-    return frozenset({"messages" if chat else "text"})
