@@ -96,6 +96,13 @@ class Shard(ABC):
     def num_tokens(self) -> int:
         return sum(int(self.lengths(*chunk).sum()) for chunk in chunks(0, self.num_sequences))
 
+    @cached_property
+    def is_grouped(self) -> bool:
+        """Whether any document has more or fewer than one sequence. Empty ones can make the two counts equal."""
+        return self.num_sequences != self.num_documents or any(
+            (np.diff(self.bounds(*chunk)) != 1).any() for chunk in chunks(0, self.num_documents)
+        )
+
     def lengths(self, start: int, stop: int) -> Array:
         return self.entries(start, stop)[1]
 

@@ -91,14 +91,16 @@ class Tokenize(StreamStep):
             "max_tokens": self.max_tokens,
             "overlong": self.overlong,
         }
-        attachments = {**given.attachments, MAIN_FILE: files.text}
-        traits = replace(given, tokenizer=record, span_kinds=span_kinds, attachments=attachments)
         chat = None
         if "text" not in given.roles:
             from shardwright.tokenization.chat.planning import plan_chat  # Jinja is slow to import
 
             chat = plan_chat(files, prepared, finish, given.roles, self.chat_template, self.train_on, scope.base)
             settings |= chat.settings
+            if chat.settings:  # a row may go through the template, which writes its own markers
+                record = record.model_copy(update={"bos": [], "eos": None})
+        attachments = {**given.attachments, MAIN_FILE: files.text}
+        traits = replace(given, tokenizer=record, span_kinds=span_kinds, attachments=attachments)
         convert = _converter(given, prepared.encoder, markers, finish, chat)
         return _Tokenizing(settings, traits, convert, prepared.encoder, markers, self.engine, prepared.summary, chat)
 

@@ -1,4 +1,4 @@
-"""Which trainers can open a shard, and why not. Only headers are read."""
+"""Which trainers can open a shard, and why not. No token is read."""
 
 import os
 from collections.abc import Iterator
@@ -68,7 +68,7 @@ def _of_pair(shard: PairShard) -> Iterator[Obstacle]:
     elif shard.spans:
         cause = "Megatron, Fast-LLM and RETURNN see no spans through a Megatron index"
         yield Obstacle(TRAINERS, cause, _CONVERT, refused=False)
-    if shard.num_sequences != shard.num_documents:
+    if shard.is_grouped:
         remedy = "Choose with `shardwright convert --unit`."
         yield Obstacle((FAST_LLM,), SEQUENCES_AS_DOCUMENTS, remedy, refused=False, expected=True)
 

@@ -20,7 +20,7 @@ from shardwright.reading.refs import ShardRef
 from shardwright.steps.measure import count_spans
 from shardwright.steps.validation.findings import Finding
 from shardwright.steps.work import Task, Work
-from shardwright.trainers.compatibility import FAST_LLM, SEQUENCES_AS_DOCUMENTS, Obstacle, obstacles
+from shardwright.trainers.compatibility import Obstacle, obstacles
 
 # Document ends to read in one dataset. At a URL, each is a request.
 LOCAL_ENDS, REMOTE_ENDS = 1024, 64
@@ -74,16 +74,10 @@ class SurveyShard(Task[Survey]):
             return Survey(unreadable=[Finding.of_error(self.ref.name, self.ref.data, error)])
 
     def _survey(self, shard: Shard) -> Survey:
-        found, grouped = Survey(obstacles=dict.fromkeys(obstacles(shard))), False
+        found = Survey(obstacles=dict.fromkeys(obstacles(shard)))
         for first, last in chunks(0, shard.num_sequences):
             found.sequences.add(shard.lengths(first, last))
-        for first, last in chunks(0, shard.num_documents):
-            grouped = grouped or bool((np.diff(shard.bounds(first, last)) != 1).any())
-        if grouped:
-            # Headers can't tell this where empty documents make the two counts equal.
-            if shard.num_sequences == shard.num_documents:
-                remedy = "Choose with `shardwright convert --unit`."
-                found.obstacles[Obstacle((FAST_LLM,), SEQUENCES_AS_DOCUMENTS, remedy, refused=False)] = None
+        if shard.is_grouped:
             for first, last in chunks(0, shard.num_documents):
                 found.documents.add(shard.sizes(first, last))
         else:

@@ -10,7 +10,6 @@ from shardwright.batches.documents import MASKED, file_label
 from shardwright.batches.rows import BAD_ROW
 from shardwright.errors import DataError, RunError
 from shardwright.formats.checksums import checksum_json
-from shardwright.formats.locations import is_url
 from shardwright.schemas.inputs import INPUTS_FILE, InputRecord
 from shardwright.sources.files import InputFile, check_unchanged
 from shardwright.sources.selection import EXCLUDED_ID
@@ -238,8 +237,7 @@ class StreamFeed(Feed):
     def conclude(self, totals: Totals) -> InputRecord:
         records = self._account.records()
         for file in self._stream.files[: len(records)]:
-            if not is_url(file.location):  # the workers checked those, and a request each would take hours
-                check_unchanged(file)
+            check_unchanged(file)
         documents, dropped, noted = (
             sum((Counter(getattr(record, name)) for record in records), Counter[str]())
             for name in ("documents", "dropped", "noted")
