@@ -24,7 +24,7 @@ def command(folder: Path, prepare: Path | None) -> None:
     It finds the files, their columns and a tokenizer from a small sample. An existing file is never replaced.
 
     \b
-    Examples:
+    Example:
       shardwright init my-corpus
       shardwright init my-corpus --from-fast-llm prepare.yaml
     """

@@ -50,7 +50,7 @@ def command(
     PATH is a corpus or a mixture. Choose with one of TAG, --id, --sample and --step.
 
     \b
-    Examples:
+    Example:
       shardwright show build/corpus corpus_00000/doc-3
       shardwright show build/corpus --id data/web.jsonl:17
       shardwright show build/mix --step 120 --batch-size 8 --replay megatron

@@ -3,6 +3,7 @@
 from importlib.metadata import entry_points
 from typing import Any
 
+from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
 from shardwright import steps
@@ -24,12 +25,13 @@ def built_in_steps() -> dict[str, type[Step]]:
 
 def pipeline_schema() -> Schema:
     classes = built_in_steps()
-    _, made = models_json_schema([(model, "validation") for model in (PipelineFile, Group, *classes.values())])
+    outer: list[type[BaseModel]] = [PipelineFile, Group, *classes.values()]
+    _, made = models_json_schema([(model, "validation") for model in outer])
     models: dict[str, Schema] = made["$defs"]
     for name in ("PipelineFile", "Group"):
         models[name]["properties"]["steps"]["items"] = {"$ref": "#/$defs/step"}
-    outer = {model.__name__ for model in (PipelineFile, Group, *classes.values())}
-    models = {name: _model(model, nested=name not in outer) for name, model in models.items()}
+    names = {model.__name__ for model in outer}
+    models = {name: _model(model, nested=name not in names) for name, model in models.items()}
     for name, model in classes.items():
         models[model.__name__]["properties"]["type"] = {"const": name}
     return {

@@ -60,7 +60,9 @@ def statuses(*arguments):
     result = invoke(*arguments, "--json")
     assert result.exit_code == 0, result.stderr
     steps = json.loads(result.stdout)["steps"]
-    assert all(list(step) == ["name", "type", "status", "reason", "rows_read"] for step in steps)
+    for step in steps:
+        estimated = ["estimate"] * (step["status"] == "would-build")
+        assert list(step) == ["name", "type", "status", "reason", "rows_read", *estimated]
     return [(step["name"], step["status"], step["rows_read"]) for step in steps]
 
 
