@@ -2,11 +2,13 @@ import gzip
 import json
 import shutil
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import yaml
 
+import shardwright
 from tests.cli.commands import call
 from tests.project import documents, encoded, ids, json_lines
 
@@ -89,6 +91,23 @@ def test_a_token_corpus_is_opened(project):
     project.file.unlink()
     assert started(project)[0] == {"type": "open", "path": "old/corpus", "tokenizer": "tokenizer"}
     assert "no errors" in call("run", project.file, "--workers", 1).stderr
+
+
+@pytest.mark.parametrize("dtype", ["uint16", "int32", "int64"])
+def test_bare_tokens_are_opened_and_their_documents_can_be_recovered(project, dtype):
+    expected = encoded(["The sky is blue.", "So is the sea."] * 4)
+    project.write("data/train.bin", np.concatenate(expected).astype(dtype).tobytes())
+    project.write("data/pytorch_model.bin", b"PK\3\4")
+    assert started(project)[0] == {"type": "open", "path": "data/train.bin", "dtype": dtype, "tokenizer": "tokenizer"}
+    project.file.write_text(project.file.read_text().replace("  # - ", "  - ", 1).replace("  #   ", "    ", 2))
+    project.run(workers=1)
+    assert [each.tolist() for each in shardwright.open(project.build / "resegmented")] == expected
+
+
+def test_bare_tokens_beside_rows_are_named(project):
+    project.write("a.jsonl", ["Sky."])
+    project.write("train.bin", b"\1\0")
+    assert "left out train.bin" in call("init", project.root).stderr
 
 
 def test_a_folder_without_data_gets_no_file(project):

@@ -6,6 +6,7 @@ from pathlib import Path
 import yaml
 
 from shardwright.cli.starting.columns import is_conversation
+from shardwright.cli.starting.peeking import guess_dtype
 from shardwright.cli.starting.survey import OUTPUT, Rows, Survey, as_setting, common_folder
 from shardwright.cli.text import counted
 from shardwright.errors import ConfigError, SettingError
@@ -26,6 +27,12 @@ _WRITE = """
     # splits: {validation: 1%}  # hold documents out
 """
 _VALIDATE = "\n  - type: validate\n"
+_RECOVER = """
+  # To find the documents again, by their end markers:
+  # - type: resegment
+  #   by: token
+  #   token: eos  # or its ID
+"""
 _END = """
   # For samples, and the configs that trainers load:
   # - type: read-dataset
@@ -35,12 +42,16 @@ _END = """
 
 def draft(folder: Path) -> tuple[str, list[str]]:
     """The pipeline file, and notes on what was found."""
+    if not folder.is_dir():
+        raise ConfigError(f"{folder} is not a folder. Name the folder that holds the data.")
     survey = Survey(folder)
     if survey.corpora:
         text = f"  - type: open  # reads the corpus in place\n    path: {_path(common_folder(survey.corpora))}\n"
         notes = [f"found a token corpus of {counted(len(survey.corpora), 'shards')}."]
         return _START + text + _stated_tokenizer(survey) + _VALIDATE + _END, notes
     if (rows := survey.rows()) is None:
+        if survey.bare:
+            return _bare_tokens(survey)
         raise ConfigError(
             f"there is no data in {folder}. Put JSON Lines, JSON, Parquet, Arrow, CSV or text files there, "
             "or a Megatron or Fast-LLM corpus, or name the folder that holds them."
@@ -50,12 +61,29 @@ def draft(folder: Path) -> tuple[str, list[str]]:
     if rows.left_out:
         others = counted(len(rows.left_out), "files")
         notes.append(f"left out {others} of another format or with other columns, such as {rows.left_out[0]}.")
+    if survey.bare:
+        notes.append(f"left out {survey.bare[0]}, which has no index. If it holds tokens, `open` it with a `dtype`.")
     if "text" not in rows.columns and (unused := _unused(rows)):
         notes.append(f"these columns hold text that is not used: {', '.join(map(repr, unused[:10]))}.")
     chat = any(row.get(name) and is_conversation(row[name]) for row in rows.sample for name in rows.columns.values())
-    validate = _VALIDATE + "    eos: false  # a conversation ends as its chat template ends it\n" * chat
     tokenize = _stated_tokenizer(survey) if "tokens" in rows.columns else _tokenize(survey, chat, notes)
-    return _START + _source(survey, rows) + tokenize + _WRITE + validate + _END, notes
+    return _START + _source(survey, rows) + tokenize + _WRITE + _VALIDATE + _END, notes
+
+
+def _bare_tokens(survey: Survey) -> tuple[str, list[str]]:
+    dtype = guess_dtype(survey.folder / survey.bare[0])
+    notes = [f"found {counted(len(survey.bare), 'files')} with no index. The first IDs look like {dtype}: check that."]
+    if survey.bare[1:]:
+        notes.append("all of them are read as `train`. Take any held-out file out of `path`.")
+    text = f"  - type: open  # reads the tokens in place\n{_paths(survey.patterns(survey.bare, '.bin'))}\n"
+    text += f"    dtype: {dtype}  # a guess: these files don't say\n"
+    return _START + text + _stated_tokenizer(survey) + _VALIDATE + _RECOVER + _END, notes
+
+
+def _paths(patterns: list[str]) -> str:
+    if len(patterns) == 1:
+        return f"    path: {_scalar(patterns[0])}"
+    return "\n".join(["    path:", *(f"      - {_scalar(pattern)}" for pattern in patterns)])
 
 
 def _unused(rows: Rows) -> list[str]:
@@ -78,10 +106,8 @@ def _source(survey: Survey, rows: Rows) -> str:
     lines = ["  - type: source"]
     if rows.files[0].suffix == ".arrow" and rows.files[0].with_name("state.json") in survey.files:
         lines.append(f"    dataset: {_path(rows.files[0].parent)}  # as `save_to_disk` wrote it")
-    elif len(rows.patterns) == 1:
-        lines.append(f"    path: {_scalar(rows.patterns[0])}")
     else:
-        lines += ["    path:", *(f"      - {_scalar(pattern)}" for pattern in rows.patterns)]
+        lines.append(_paths(rows.patterns))
     if rows.plain_text:
         lines.append("    document_per: file  # or paragraph, or line")
     else:

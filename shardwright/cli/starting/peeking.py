@@ -1,4 +1,4 @@
-"""A file's first rows, whatever their columns are."""
+"""A file's first rows, whatever their columns are, or its first IDs."""
 
 import csv
 import io
@@ -9,12 +9,15 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import numpy as np
+
 from shardwright.sources import streams
 from shardwright.sources.layout import TABLES, Layout, sniff
 from shardwright.sources.options import Options
 
 _ROWS = 20
 _BYTES = 1 << 20
+_MOST_IDS = 1 << 21  # more than any vocabulary has
 
 
 def first_rows(path: Path) -> list[dict[str, Any]]:
@@ -24,6 +27,16 @@ def first_rows(path: Path) -> list[dict[str, Any]]:
         rows = _table_rows(layout, file) if layout.format in TABLES else _text_rows(layout)
         return [dict(_flat(row)) for row in islice(rows, _ROWS) if isinstance(row, dict)]
     return []
+
+
+def guess_dtype(path: Path) -> str:
+    """Of bare tokens. Narrow IDs read as wide ones are too large, and wide ones read as narrow alternate with zeros."""
+    with path.open("rb") as file:
+        head = file.read(_BYTES)
+    for width in 8, 4:
+        if not path.stat().st_size % width and np.frombuffer(head, f"<u{width}").max() < _MOST_IDS:
+            return f"int{8 * width}"
+    return "uint16"
 
 
 def _flat(row: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -24,6 +24,7 @@ _DATA = re.compile(
     r"(\.(gz|gzip|zst|zstd|bz2|bzip2|xz))?$",
     re.IGNORECASE,
 )
+_BARE = re.compile(r"(?!.*(model|optimizer|scheduler|training_args)).*\.bin")  # checkpoints share the ending
 _NOT_DATA = re.compile(
     r"(readme|licen[cs]e|changelog|contributing|requirements|merges|vocab|added_tokens|special_tokens_map|tokenizer"
     r"|manifest|state|dataset_(infos?|dict)|(\w+_)?config)\.(json|txt|md|rst)",
@@ -47,6 +48,7 @@ class Survey:
         self.files = list(islice(self._walk(), _MOST_LISTED))
         self.cut_short = len(self.files) == _MOST_LISTED
         self.corpora = [file for file in self.files if file.name.endswith((".idx", SUFFIX))]
+        self.bare = [file for file in self.files if _BARE.fullmatch(file.name) and self._size(file)]
         found = (file.parent for file in self.files if file.name == "tokenizer.json" and file.parent.name != "trace")
         self.tokenizer = min(found, key=lambda path: len(path.parts), default=None)
 
@@ -86,10 +88,10 @@ class Survey:
                 if all(guesses[file].get(role) == name for file in alike):
                     columns[role] = name
             left_out = sorted({file for file in sizes if sizes[file]} - {*chosen})
-            return Rows(chosen, self._patterns(chosen, key[1]), columns, samples[alike[0]], key[0], left_out)
+            return Rows(chosen, self.patterns(chosen, key[1]), columns, samples[alike[0]], key[0], left_out)
         return None
 
-    def _patterns(self, files: Sequence[Path], ending: str) -> list[str]:
+    def patterns(self, files: Sequence[Path], ending: str) -> list[str]:
         """The shortest that match these files and no others."""
         parents = sorted({file.parent for file in files})
         globs = [[parent / f"*{ending}" for parent in parents], [common_folder(files) / "**" / f"*{ending}"]]
