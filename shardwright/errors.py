@@ -31,6 +31,10 @@ class RunError(Error):
     """A run failed for a reason outside its data, such as a full disk or a dead worker."""
 
 
+class SetbackError(RunError):
+    """A failure that spoils no finished work. Only a command that keeps such work may say so."""
+
+
 class NoLinksError(RunError):
     """The output's file system can't hold the symbolic links that a view is made of."""
 

@@ -8,7 +8,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any, TypeVar
 
-from shardwright.errors import RunError
+from shardwright.errors import SetbackError
 from shardwright.runners.runner import Runner, WorkerLost
 from shardwright.steps.journal import write_whole
 from shardwright.steps.reporter import Reporter
@@ -53,9 +53,9 @@ class Dispatcher(Work):
                     self._reporter.warn(f"The worker for {subject} {outcome.error}. Trying again.")
                     self._attempt(ticket, attempt + 1)
                     continue
-                ticket.error = RunError(
+                ticket.error = SetbackError(
                     f"{subject}: {_ATTEMPTS} workers died on this, and the last {outcome.error}. "
-                    "Look there for a huge row, or for what makes a custom step crash. A rerun keeps the finished work."
+                    "Look there for a huge row, or for what makes a custom step crash."
                 )
             ticket.done = True
             if ticket.then:

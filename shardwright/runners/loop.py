@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from shardwright import __version__
-from shardwright.errors import RunError
+from shardwright.errors import RunError, SetbackError
 from shardwright.formats.checksums import checksum_json
 from shardwright.reading.manifests import MANIFEST, file_faults
 from shardwright.runners import commit, staleness
@@ -55,6 +55,10 @@ class RunLoop:
                 if not self._dry:
                     stop_earlier_jobs(self._workspace, self._reporter)
                 return [result for planned in steps if (result := self._step(planned))]
+        except SetbackError as error:
+            if self._dry:
+                raise
+            raise RunError(f"{error} A rerun keeps the finished work.") from error
         except OSError as error:
             if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
                 raise

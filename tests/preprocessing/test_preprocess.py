@@ -11,6 +11,7 @@ from click.testing import CliRunner
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
 from shardwright.cli.main import cli
+from shardwright.steps.sharding.joiner import Seal
 from tests.independent import write_megatron
 from tests.project import TOKENIZER, encoded, texts
 
@@ -197,3 +198,9 @@ def test_an_old_index_never_stands_beside_new_tokens(monkeypatch):
 def test_a_wrong_command_is_refused_by_name(flags, named):
     assert named in preprocess(f"{NULL} {flags}", ["1"], 2).stderr
     assert os.listdir() == ["in.jsonl"]
+
+
+def test_a_dead_worker_leaves_nothing_and_promises_nothing(monkeypatch):
+    monkeypatch.setattr(Seal, "run", lambda self: os._exit(9))
+    error = preprocess(NULL, ["1 2"], status=1).stderr
+    assert ("workers died" in error, "keeps" in error, os.listdir()) == (True, False, ["in.jsonl"])

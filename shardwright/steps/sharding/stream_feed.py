@@ -8,7 +8,7 @@ from itertools import groupby
 
 from shardwright.batches.documents import MASKED, file_label
 from shardwright.batches.rows import BAD_ROW
-from shardwright.errors import DataError, RunError
+from shardwright.errors import DataError, SetbackError
 from shardwright.formats.checksums import checksum_json
 from shardwright.schemas.inputs import INPUTS_FILE, InputRecord
 from shardwright.sources.files import InputFile, check_unchanged
@@ -214,10 +214,9 @@ class StreamFeed(Feed):
             free = shutil.disk_usage(self._job.scratch).free
             # The margin allows for a start that is not typical, and for the parts that are on disk already.
             if needed > 1.25 * free + self._work.window * part.size:
-                raise RunError(
+                raise SetbackError(
                     f"{self._job.folder} will need about {needed / 1e6:,.0f} MB more, and its disk has "
-                    f"{free / 1e6:,.0f} MB free. Make room and run again, which keeps the work so far, "
-                    "or choose another `output`."
+                    f"{free / 1e6:,.0f} MB free. Make room, or write to another disk."
                 )
 
     def _check_masks(self, documents: int, dropped: Counter[str], noted: Counter[str]) -> None:
