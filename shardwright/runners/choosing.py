@@ -12,12 +12,18 @@ from shardwright.steps.reporter import Reporter
 _PACKAGES = {"slurm": "submitit", "ray": "ray"}
 
 
-def choose(settings: RunnerSettings, workspace: Workspace, reporter: Reporter) -> Runner:
-    """A runner starts and writes nothing until its first task, so that an up-to-date run costs no job."""
+def missing_extra(settings: RunnerSettings) -> str | None:
     if (package := _PACKAGES.get(settings.type)) and not find_spec(package):
-        raise ConfigError(
+        return (
             f"The {settings.type} runner needs shardwright's `{settings.type}` extra, which is not installed. "
             f"Add it with: pip install {package}"
         )
+    return None
+
+
+def choose(settings: RunnerSettings, workspace: Workspace, reporter: Reporter) -> Runner:
+    """A runner starts and writes nothing until its first task, so that an up-to-date run costs no job."""
+    if problem := missing_extra(settings):
+        raise ConfigError(problem)
     runner: Runner = import_module(f"shardwright.runners.{settings.type}").make(settings, workspace, reporter)
     return runner

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self, cast
 from pydantic import ValidationError
 
 from shardwright.errors import ConfigError
-from shardwright.runners.choosing import choose
+from shardwright.runners.choosing import choose, missing_extra
 from shardwright.runners.loading import define, load_definition
 from shardwright.runners.local import LocalRunner
 from shardwright.runners.loop import RunLoop
@@ -82,6 +82,8 @@ class Pipeline:
         estimate: bool = False,
     ) -> list[StepResult]:
         """What `run` would build and why. Writes nothing. With `estimate`, it tokenizes a sample of the input."""
+        if reporter and (problem := missing_extra(self._definition.runner)):
+            reporter.warn(problem)
         return self._loop(LocalRunner(usable_cores()), until, force, reporter, dry=True, estimate=estimate)
 
     def _loop(

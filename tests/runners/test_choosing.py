@@ -12,6 +12,7 @@ from shardwright.runners.remote import Envelopes, deliver, read_reply
 from shardwright.runners.workspace import Workspace
 from shardwright.schemas.runner import RunnerSettings
 from shardwright.steps.work import Task
+from tests.cli.commands import call
 from tests.project import texts
 
 
@@ -65,6 +66,7 @@ def test_a_missing_extra_gives_the_command_and_touches_nothing(project, monkeypa
     monkeypatch.setitem(sys.modules, package, None)
     with pytest.raises(ConfigError, match=f"pip install {package}"):
         with_runner(project, f"{{type: {kind}}}").run()
+    assert f"pip install {package}" in call("plan", project.file).stderr
     assert not project.build.exists()
 
 
