@@ -57,7 +57,13 @@ class Flags(Generic[Model]):
             return None
         return step
 
+    def _as_typed(self, setting: re.Match[str]) -> str:
+        """`by: length` becomes `--by length`."""
+        option = self.options.get(setting[1])
+        return f"`{option.opts[0]}{setting[2] or ''}`" if option else setting[0]
+
     def _with_flag(self, keys: Sequence[str | int], sentence: str) -> str:
+        sentence = re.sub(r"`(\w+)(?::( [^`]+))?`", self._as_typed, sentence)
         option = self.options.get(str(keys[0])) if keys else None
         return re.sub(rf"^('?){keys[0]}\1", option.opts[0], sentence) if option else sentence
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from shardwright.cli.text import escaped, say, short_path, show
+from shardwright.cli.text import escaped, say, short_path, show, wrapped
 from shardwright.errors import ConfigError
 
 
@@ -38,7 +38,7 @@ def command(folder: Path, prepare: Path | None) -> None:
         text, notes = translate(prepare, folder)
     path = _create(folder / "pipeline.yaml", text)
     for note in notes:
-        say(f"note: {escaped(note)}")
+        say(wrapped(f"note: {escaped(note)}", 6, err=True))
     argument = "" if folder == Path() else f" {shlex.quote(short_path(path))}"
     show(f"Wrote {short_path(path)}. Build it with `shardwright run{argument}`.")
 

@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 import click
 
 from shardwright import __version__
-from shardwright.cli.text import escaped, say
+from shardwright.cli.text import escaped, say, wrapped
 from shardwright.errors import ConfigError, Error
 
 # Each command is the function `command` of its module in this package.
@@ -93,7 +93,8 @@ def _report(error: BaseException, debug: bool) -> int:
         text = f"{error.filename}: {error.strerror}." if error.filename and error.strerror else str(error)
     else:
         text = f"unexpected {type(error).__name__}: {error}" + ("" if debug else "\nAdd --debug for a traceback.")
-    say(f"error: {escaped(text, keep_lines=True)}".replace("\n", "\n       "))
+    hang = 9 if "\n" in text else 7  # of several problems, each must be seen to begin
+    say(wrapped(f"error: {escaped(text, keep_lines=True)}".replace("\n", "\n       "), hang, err=True))
     return 2 if isinstance(error, ConfigError) else 1
 
 

@@ -110,7 +110,9 @@ def _complete(ctx: click.Context, start: str, flags: list[str]) -> str:
 )
 @click.option("--keep-sequential-samples", is_flag=True, help="Keep the input's order, whatever --partitions is.")
 def command(output_prefix: str, workers: int | None, **flags: Any) -> None:
-    """Stand in for Megatron's tools/preprocess_data.py: the same flags give the same bytes.
+    """Stand in for Megatron's tools/preprocess_data.py.
+
+    The same flags give the same bytes.
 
     \b
     Example:

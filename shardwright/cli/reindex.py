@@ -4,7 +4,7 @@ from shardwright.cli.one_shot import StepCommand
 
 command = StepCommand(
     "Reindex",
-    """Filter, deduplicate or split a corpus, with a new index and no copy.
+    """Filter, deduplicate or split a corpus, with no copy.
 
     \b
     Example:

@@ -52,15 +52,14 @@ def _summary(result: StepResult) -> Iterator[str]:
 
 
 def _contents(manifest: Manifest) -> Iterator[str]:
-    yield f"{_size(manifest.documents, manifest.tokens, len(manifest.shards))} ({manifest.format}, {manifest.dtype})"
+    yield f"{_size(manifest.shards)} ({manifest.format}, {manifest.dtype})"
     yield from _masking(manifest)
     splits: dict[str, list[ShardRecord]] = {}
     for shard in manifest.shards:
         splits.setdefault(shard.split, []).append(shard)
     if splits.keys() - {"train"}:
         for split, shards in splits.items():
-            documents, tokens = sum(shard.documents for shard in shards), sum(shard.tokens for shard in shards)
-            yield f"{escaped(split)}: {_size(documents, tokens, len(shards))}"
+            yield f"{escaped(split)}: {_size(shards)}"
     if dropped := sum(manifest.dropped.values()):
         yield f"dropped {dropped:,} of {counted(manifest.rows_read, 'rows')}: {_by_reason(manifest.dropped)}"
     if manifest.noted:
@@ -101,8 +100,11 @@ def _sources(blend: Blend) -> Iterator[str]:
         yield "  ".join([name.ljust(first), *map(str.rjust, figures, widths)])
 
 
-def _size(documents: int, tokens: int, shards: int) -> str:
-    return f"{counted(documents, 'documents')}, {counted(tokens, 'tokens')}, {counted(shards, 'shards')}"
+def _size(shards: Sequence[ShardRecord]) -> str:
+    counts = {unit: sum(getattr(shard, unit) for shard in shards) for unit in ("documents", "sequences", "tokens")}
+    if counts["sequences"] == counts["documents"]:
+        del counts["sequences"]
+    return ", ".join(counted(count, unit) for unit, count in (counts | {"shards": len(shards)}).items())
 
 
 def _by_reason(counts: Mapping[str, int]) -> str:

@@ -2,10 +2,12 @@
 
 import os
 import sys
+import textwrap
 from pathlib import Path
 
 import click
 
+_NARROWEST = 30  # columns worth wrapping text into
 _JOINERS = "\u200c\u200d"  # not printable by Python's rule, but part of Persian and Indic words and of emoji
 
 
@@ -15,6 +17,19 @@ def escaped(text: str, keep_lines: bool = False) -> str:
         return text
     kept = _JOINERS + "\n" if keep_lines else _JOINERS
     return "".join(each if each.isprintable() or each in kept else repr(each)[1:-1] for each in text)
+
+
+def wrapped(text: str, hang: int, err: bool = False) -> str:
+    """Broken between words to fit a terminal, with `hang` spaces after each break. A log or pipe gets whole lines."""
+    try:
+        width = os.get_terminal_size((sys.stderr if err else sys.stdout).fileno()).columns
+    except (OSError, ValueError):
+        return text
+    if width < _NARROWEST:
+        return text
+    indent = " " * (hang if width - hang >= _NARROWEST else 6)
+    wrapper = textwrap.TextWrapper(width, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False)
+    return "\n".join(map(wrapper.fill, text.split("\n")))
 
 
 def say(text: str) -> None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from shardwright.cli.text import counted, escaped, show
+from shardwright.cli.text import counted, escaped, show, wrapped
 
 if TYPE_CHECKING:
     from shardwright.steps.validation.findings import Finding, Report
@@ -83,9 +83,9 @@ def _show(report: "Report") -> None:
 
     for label, findings in ("error", report.errors), ("warning", report.warnings):
         for line in lines(findings, _spelt):
-            show(f"{label}: {escaped(line)}")
+            show(wrapped(f"{label}: {escaped(line)}", len(label) + 2))
     largest = "" if report.largest_id is None else f", largest ID {report.largest_id}"
     verdict = f"{counted(len(report.errors), 'errors')}, {counted(len(report.warnings), 'warnings')}"
     show(f"{counted(report.shards, 'shards')}, {counted(report.tokens, 'tokens')}{largest}: {verdict}")
     if report.skipped:
-        show(f"Not checked: {'; '.join(report.skipped)}.")
+        show(wrapped(f"Not checked: {'; '.join(report.skipped)}.", 2))

@@ -1,5 +1,6 @@
 """Tells the formats apart by their bytes."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,8 @@ from shardwright.formats.faults import damaged
 from shardwright.formats.legacy import LegacyShard
 from shardwright.formats.shard import RawShard, Shard
 from shardwright.formats.storage import Storage
+
+_TEXT = re.compile(r"\.(jsonl?|parquet|arrow|csv|tsv|txt)(\.(gz|zst|bz2|xz))?$")
 
 
 def token_dtype(dtype: Any) -> np.dtype[Any]:
@@ -31,6 +34,9 @@ def open_shard(name: str, data: Storage, index: Storage | None = None, dtype: st
         return (megatron.MegatronShard if header.version == 1 else LegacyShard)(name, data, index, header)
     if data.head(len(frame.MAGIC)) == frame.MAGIC or data.location.endswith(frame.SUFFIX):
         return FastLLMShard(name, data)
+    if dtype is None and _TEXT.search(data.location):
+        remedy = "Tokenize it first: `shardwright init` starts a pipeline for its folder."
+        raise damaged(data.location, "", "its name is that of a source file, not tokens", remedy)
     if dtype is None:
         remedy = "Put its .idx beside it, name one with index_file, or give dtype to read it as bare tokens."
         raise damaged(data.location, "", "it has no index and is not a Fast-LLM file", remedy)

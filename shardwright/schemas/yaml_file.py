@@ -112,7 +112,9 @@ def read_text(path: Path) -> str:
 
 def _other_yaml_files(path: Path) -> str:
     others = sorted(str(other) for suffix in ("yaml", "yml") for other in path.parent.glob(f"*.{suffix}"))
-    return f" Its folder has {', '.join(others[:5])}." if others else " Give the path of a pipeline file."
+    if others:
+        return f" Its folder has {', '.join(others[:5])}."
+    return " Give its path, or start a pipeline with `shardwright init`."
 
 
 def _encoding(data: bytes) -> str:

@@ -106,9 +106,9 @@ def test_short_preference_pairs_keep_their_spans_with_a_warning(resegment):
 @pytest.mark.parametrize(
     ("line", "status", "words"),
     [
-        ("in", 2, "needs `max_tokens`"),
+        ("in", 2, "needs `--max-tokens`"),
         ("in --max-tokens 2 --overlap 2", 2, "must be less than"),
-        ("in --by document --max-tokens 2", 2, "takes no `max_tokens`"),
+        ("in --by document --max-tokens 2", 2, "takes no `--max-tokens`"),
         ("in --by token", 2, "end marker is not known"),
         ("in --by document", 1, "overlap or lie apart"),  # in the second shard, when the first is written
         ("p.fast_llm_dataset --max-tokens 5", 1, "part its answers"),

@@ -74,7 +74,7 @@ class Lineage:
         if at != folder and (manifest := manifest_at(at)) and (id := self._dataset(at, manifest)) in self.steps:
             return id, "" if manifest.fingerprint == fingerprint else f"{id} may have changed since this was built."
         id = f"{name}@{fingerprint[:12]}"
-        self.steps.setdefault(id, Step(id, name, "open", note="It lies elsewhere, or is gone."))
+        self.steps.setdefault(id, Step(id, name, "open", note="The manifest does not record where it lies."))
         return id, ""
 
 

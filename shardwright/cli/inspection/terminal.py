@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from shardwright.cli.inspection import wording
 from shardwright.cli.inspection.facts import Facts, Lengths, Mix, Step
-from shardwright.cli.text import counted, escaped
+from shardwright.cli.text import counted, escaped, wrapped
 
 _BAR = 36  # columns
 _TRAINER = {"yes": "yes", "differently": "yes, but", "no": "no"}
@@ -14,8 +14,14 @@ def lines(facts: Facts, block: str) -> Iterator[str]:
     """`block` draws the bars."""
     yield escaped(f"{facts.path}: {facts.kind}")
     for title, body in _sections(facts, block):
-        if indented := [f"  {escaped(line)}".rstrip() for line in body]:
+        if indented := [_fitted(f"  {escaped(line)}".rstrip()) for line in body]:
             yield from ["", title, *indented] if title else indented
+
+
+def _fitted(line: str) -> str:
+    """A row that is too long goes on under its last column."""
+    last_column = line.rfind("  ") + 2
+    return wrapped(line, max(last_column, 4))
 
 
 def _sections(facts: Facts, block: str) -> Iterator[tuple[str, Iterable[str]]]:
