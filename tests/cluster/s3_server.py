@@ -2,17 +2,21 @@
 
 import http.client
 import json
+import os
 import socket
 import subprocess
 import threading
 import time
 from contextlib import closing, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from typing import NamedTuple
 
 import pytest
 
-PORT = 8333
+# SeaweedFS's parts meet at sockets in /tmp that are named by port, so two servers would mix even across namespaces.
+PORT = 11000 + os.getpid() % 2000 * 4
+PORTS = {"s3": PORT, "master": PORT + 1, "volume": PORT + 2, "filer": PORT + 3}  # gRPC's are 10,000 higher
 BUCKET = "corpora"
 KEY, SECRET = "reader-key-id", "very-private-secret"
 
@@ -85,7 +89,8 @@ def seaweed(tmp_path_factory):
     identity = {"name": "test", "credentials": [{"accessKey": KEY, "secretKey": SECRET}], "actions": ["Admin"]}
     (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
     command = ["weed", "server", f"-dir={folder}", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false"]
-    command += ["-volume.max=100", "-s3", f"-s3.port={PORT}", "-s3.port.iceberg=0", f"-s3.config={folder}/s3.json"]
+    command += ["-volume.max=100", "-s3", "-s3.port.iceberg=0", f"-s3.config={folder}/s3.json"]
+    command += [f"-{part}.port={port}" for part, port in PORTS.items()]
     with (folder / "log").open("wb") as log, subprocess.Popen(command, stdout=log, stderr=log) as server:
         try:
             deadline = time.monotonic() + 120
@@ -101,6 +106,9 @@ def seaweed(tmp_path_factory):
             yield client
         finally:
             server.kill()  # a polite stop takes half a minute
+            for part, port in PORTS.items():
+                for name in f"{part}-{port}", f"{part}-grpc-{port + 10_000}":
+                    Path(f"/tmp/seaweedfs-{name}.sock").unlink(missing_ok=True)
 
 
 @pytest.fixture
