@@ -9,9 +9,11 @@ import time
 from collections import deque
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from shardwright.errors import ConfigError, RunError
+from shardwright.runners.permits import revoke
 from shardwright.runners.remote import Envelopes, read_reply
 from shardwright.runners.runner import Outcome, Runner, WorkerLost
 from shardwright.runners.slurm_job import PARENT, Mailbox, pause, serve
@@ -30,6 +32,8 @@ _FAULTS = {
     "OUT_OF_MEMORY": "ran out of its job's memory, which `memory` sets",
     "FAILED": "was in a job that failed",
 }
+# Unless a site enforces its limits at submission, Slurm takes such a job and leaves it in the queue for ever.
+_MISFITS = {"PartitionConfig": "`cpus` and `memory`", "PartitionTimeLimit": "`time`", "BadConstraints": "`options`"}
 
 
 @dataclass(eq=False)
@@ -38,6 +42,7 @@ class _Member:
 
     job: str
     mailbox: Mailbox
+    permit: Path
     held: dict[bool, dict[int, bytes]] = field(default_factory=lambda: {False: {}, True: {}})  # by `Task.waits`
     leaving: bool = False
 
@@ -136,7 +141,7 @@ class SlurmRunner(Runner):
         for name, (kind, *details) in self._inbox.receive():
             self._news = time.monotonic()
             if kind == "ready":
-                self._welcome(name)
+                self._welcome(name, details[0])
             elif not (member := self._members.get(name)):
                 continue  # its tasks were taken back
             elif kind == "leaving":
@@ -149,19 +154,19 @@ class SlurmRunner(Runner):
                 lost = isinstance(outcome.error, WorkerLost)
                 self._outcomes[details[0]] = self._lost(member.job, str(outcome.error)) if lost else outcome
 
-    def _welcome(self, name: str) -> None:
+    def _welcome(self, name: str, permit: Path) -> None:
         job, _, life = name.partition(".")
         for other in [other for other, member in self._members.items() if member.job == job]:
             if int(other.partition(".")[2]) > int(life):
                 return
-            self._take_back(other, "REQUEUED")  # Slurm starts a job again only once it has ended
+            self._take_back(other, "REQUEUED")
         if job in self._jobs:
             self._jobs[job] = True
-            self._members[name] = _Member(job, Mailbox(self._queue.mail / name))
+            self._members[name] = _Member(job, Mailbox(self._queue.mail / name), permit)
             self._stillborn.clear()
 
     def _watch(self) -> None:
-        """Only Slurm's word shows that a job can write no more. A suspended or completing one still can."""
+        """A job keeps its tasks until Slurm calls it ended. A suspended or completing one can still write."""
         try:
             states = self._queue.states()
         except RunError as error:
@@ -178,11 +183,17 @@ class SlurmRunner(Runner):
             if state in ENDED and not any(member.job == job for member in self._members.values()):
                 if not self._jobs.pop(job) and state != "PREEMPTED":
                     self._stillborn.append(job)
+            elif state == "PENDING" and reason in _MISFITS and not self._members:
+                self._say_once(
+                    f"Jobs of {self._cpus} CPU(s) and {self._settings.time} minutes don't fit the partition "
+                    f"({reason}), and may wait for ever. Press Ctrl-C, and check {_MISFITS[reason]} under `runner`."
+                )
             elif state == "PENDING" and reason != "None" and not self._members:
                 self._say_once(f"Waiting in Slurm's queue ({reason}).")
 
     def _take_back(self, name: str, state: str) -> None:
         member = self._members.pop(name)
+        revoke([member.permit], self._reporter)
         self._change = time.monotonic()
         if member.busy and state not in _FAULTS:
             self._reporter.note(f"Slurm job {member.job} was stopped, so its tasks will run again.")

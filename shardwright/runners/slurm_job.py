@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from shardwright.errors import RunError
+from shardwright.runners import permits
 from shardwright.runners.local import LocalRunner
 from shardwright.runners.remote import unseal, write_reply
 from shardwright.runners.runner import WorkerLost
@@ -52,16 +53,19 @@ def serve(folder: str, cpus: int, idle_seconds: float) -> None:
 
     # A requeued job keeps its id, and must not take up the mail of its earlier life.
     name = f"{submitit.JobEnvironment().job_id}.{os.environ.get('SLURM_RESTART_COUNT', 0)}"
-    with closing(LocalRunner(cpus)) as runner:
-        try:
-            print(f"Leaving, because {_Job(Queue(Path(folder)), name, runner).work(idle_seconds)}.")
-        except FileNotFoundError:
-            print("Leaving, because the run has closed.")
+    queue = Queue(Path(folder))
+    try:
+        (queue.mail / name).mkdir()
+        permit = permits.issue(queue.permits)
+        with permits.holding(permit), closing(LocalRunner(cpus)) as runner:
+            print(f"Leaving, because {_Job(queue, name, permit, runner).work(idle_seconds)}.")
+    except FileNotFoundError:
+        print("Leaving, because the run has closed.")
 
 
 class _Job:
-    def __init__(self, queue: Queue, name: str, runner: LocalRunner) -> None:
-        self._queue, self._name, self._runner = queue, name, runner
+    def __init__(self, queue: Queue, name: str, permit: Path, runner: LocalRunner) -> None:
+        self._queue, self._name, self._permit, self._runner = queue, name, permit, runner
         self._inbox, self._outbox = Mailbox(queue.mail / name), Mailbox(queue.mail / PARENT)
         self._open: set[int] = set()
         self._signals: set[int] = set()
@@ -72,8 +76,7 @@ class _Job:
         """Why it ended. The parent learns from Slurm that it has, and takes back what is unanswered."""
         for number in signal.SIGTERM, signal.SIGUSR2:
             signal.signal(number, lambda number, _: self._signals.add(number))
-        self._inbox.folder.mkdir()
-        self._say("ready")
+        self._say("ready", self._permit)
         retiring, reason = False, ""
         while not reason:
             self._take_orders()
@@ -84,6 +87,8 @@ class _Job:
                 print("Taking no more tasks, because the time limit is near.")
             if signal.SIGTERM in self._signals:
                 reason = "Slurm is ending the job"
+            elif not permits.is_valid(self._permit):
+                reason = "the run has taken its tasks back"
             elif not self._parent_lives():
                 reason = "the run's heartbeat has stopped"
             elif not self._open and time.monotonic() - self._news > (1 if retiring else idle_seconds):

@@ -3,6 +3,7 @@
 import gzip
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -160,6 +161,21 @@ def test_requeueing_and_pre_emption_cost_a_task_no_attempt(site):
     site.require_local_bytes()
 
 
+def test_a_job_that_slurm_has_given_up_is_gone_before_its_task_runs_again(site, monkeypatch):
+    # A node that is cut off from the controller, but not from the files, goes on working.
+    edits = site.project.root / "edits"
+    edits.touch()
+    site.project.write("bin/squeue", f'#!/bin/sh\n{shutil.which("squeue")} "$@" | sed -f {edits}\n')
+    (site.project.root / "bin" / "squeue").chmod(0o755)
+    monkeypatch.setenv("PATH", str(site.project.root / "bin"), prepend=os.pathsep)
+    run = site.start_held()
+    edits.write_text(f"s/^{jobs()[0]} RUNNING/{jobs()[0]} NODE_FAIL/")
+    assert not alive(site.held(2)[0])
+    site.gate.unlink()
+    site.finish(run)
+    site.require_local_bytes()
+
+
 def test_a_job_near_its_time_limit_is_relieved_and_one_that_reaches_it_gives_its_task_back(site):
     run = site.start_held()
     [job] = jobs()
@@ -238,6 +254,15 @@ def test_idle_jobs_leave_and_more_come_for_the_next_step(site, monkeypatch):
 def test_a_wrong_partition_gets_slurms_own_words(site):
     site.pipeline(partition="nowhere")
     assert "invalid partition specified: nowhere" in site.finish(site.start(), status=1)
+
+
+def test_a_job_too_large_for_the_partition_says_what_to_change(site):
+    site.pipeline(cpus=CPUS + 1)
+    run = site.start()
+    said = next(line for line in run.stderr if "PartitionConfig" in line)
+    assert f"Jobs of {CPUS + 1} CPU(s) and 60 minutes don't fit" in said
+    run.send_signal(signal.SIGINT)
+    site.finish(run, 130)
 
 
 def test_another_version_on_the_nodes(site, monkeypatch):
