@@ -82,6 +82,13 @@ class Appender:
         )
         return tokens
 
+    def start_syncing(self, since: Mark) -> None:
+        """Have the disk begin on the newest tokens now, so that a later sync finds little left to do."""
+        self._data.flush()
+        if hasattr(os, "posix_fadvise"):  # on pages that are not written yet, this starts the write and drops none
+            size = self._mark.data_bytes - since.data_bytes
+            os.posix_fadvise(self._data.fileno(), since.data_bytes, size, os.POSIX_FADV_DONTNEED)
+
     def mark(self, sync: bool = False) -> Mark:
         """Make what was appended visible to readers and, with `sync`, safe from a power cut."""
         for file in self._data, self._log:
