@@ -54,6 +54,7 @@ class _Commands(click.Group):
 
     def resolve_command(self, ctx: click.Context, args: list[str]) -> tuple[Any, click.Command | None, list[str]]:
         name, command, rest = super().resolve_command(ctx, args)
+        ctx.meta["typed"] = tuple(rest)
         if command and ctx.resilient_parsing:  # a shell asks for completions
             import_module("shardwright.cli.completion").prepare(command, ctx)
         return name, command, rest
@@ -61,7 +62,10 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
-        except (click.ClickException, click.exceptions.Exit):
+        except click.ClickException as error:
+            error.message = _discreet(error.message)  # type: ignore[misc]
+            raise
+        except click.exceptions.Exit:
             raise
         except (Exception, KeyboardInterrupt) as error:
             ctx.exit(_report(error, ctx.meta.get("debug", False)))
@@ -78,12 +82,20 @@ def cli() -> None:
     """
 
 
+def _discreet(text: str) -> str:
+    """An error may quote an argument that was never taken for a URL, and so still has its credentials."""
+    from shardwright.formats.remote.urls import without_credentials
+
+    context = click.get_current_context(silent=True)
+    return without_credentials(text, context.meta.get("typed", ()) if context else ())
+
+
 def _report(error: BaseException, debug: bool) -> int:
     """Tell of an error, and return the exit status for it."""
     if debug:
         import traceback
 
-        say(escaped("".join(traceback.format_exception(error)).rstrip(), keep_lines=True))
+        say(escaped(_discreet("".join(traceback.format_exception(error)).rstrip()), keep_lines=True))
     if isinstance(error, KeyboardInterrupt):
         say("interrupted")
         return 130
@@ -94,7 +106,7 @@ def _report(error: BaseException, debug: bool) -> int:
     else:
         text = f"unexpected {type(error).__name__}: {error}" + ("" if debug else "\nAdd --debug for a traceback.")
     hang = 9 if "\n" in text else 7  # of several problems, each must be seen to begin
-    say(wrapped(f"error: {escaped(text, keep_lines=True)}".replace("\n", "\n       "), hang, err=True))
+    say(wrapped(f"error: {escaped(_discreet(text), keep_lines=True)}".replace("\n", "\n       "), hang, err=True))
     return 2 if isinstance(error, ConfigError) else 1
 
 

@@ -246,6 +246,20 @@ def test_credentials_in_a_url_reach_no_file_and_no_message(project, bucket, monk
         assert not any(secret.encode() in content for content in written)
 
 
+def test_a_mistaken_command_does_not_repeat_the_credentials_in_its_url(project, bucket):
+    bucket.put({f"tokens/{name}": data for name, data in megatron(project.root / "theirs", [[1, 2], [3]]).items()})
+    url = bucket.url.replace("://", f"://{KEY}:{SECRET}@") + "/tokens"
+    for command in (
+        ["show", url, "--sample", "0", "--debug"],
+        ["inspect", url, "--html", f"{url}/report.html"],
+        ["run", f"{url}/pipeline.yaml"],
+        ["run", f"{bucket.url}/tokens/pipeline.yaml?Signature={SECRET}"],
+    ):
+        done = project.command(*command)
+        assert done.returncode == 2 and f"{bucket.folder}/tokens" in done.stderr
+        assert KEY not in done.stderr and SECRET not in done.stderr
+
+
 def test_a_query_that_s3_does_not_take_is_refused(tmp_path, bucket):
     with pytest.raises(SettingError, match="query other than versionId") as raised:
         names(tmp_path, f"{bucket.url}/a.jsonl?secret={SECRET}")

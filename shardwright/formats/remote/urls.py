@@ -7,6 +7,7 @@ them back, so nothing that prints, pickles or records a location can leak them.
 import json
 import os
 import re
+from collections.abc import Iterable
 from urllib.parse import unquote
 
 from shardwright.errors import RunError
@@ -31,6 +32,16 @@ def is_web(url: str) -> bool:
 def redact(text: str) -> str:
     """The text with the user, password and query taken out of every URL in it."""
     return re.sub(r"\?[^\s=?]*=[^\s'\"]*|\?\w{8,}", "", _USER.sub("", text))
+
+
+def without_credentials(text: str, typed: Iterable[str]) -> str:
+    """The text without the credentials of any URL in these words, even if it was mangled as a path."""
+    for word in typed:
+        if found := _USER.search(word):
+            text = text.replace(f"/{found[0]}", "/")
+        if found := re.search(r"://[^?]*(\?[\w-]+=.*)", word):
+            text = text.replace(found[1], "?***")
+    return text
 
 
 def conceal(url: str) -> str:
