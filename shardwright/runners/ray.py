@@ -29,6 +29,8 @@ from shardwright.steps.work import Task
 
 _SILENT_SECONDS = 60
 _FALSE_STARTS = 3  # in a row, for each worker
+# Without these a node would look for the run's bucket at Amazon. Keys are never sent.
+_STORE_SETTINGS = ("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_REGION", "AWS_DEFAULT_REGION")
 
 
 class ShardwrightWorker:
@@ -36,14 +38,14 @@ class ShardwrightWorker:
 
     _started = False
 
-    def greet(self, label: bytes, permit: str, environment: dict[str, str]) -> str | None:
+    def greet(self, label: bytes, permit: str, environment: dict[str, str], defaults: dict[str, str]) -> str | None:
         """Why it can't work for this run, if it can't."""
         try:
             check(label)
         except RunError as error:
             return str(error)
         if not self._started:
-            os.environ.update(environment, TOKENIZERS_PARALLELISM="false")
+            os.environ.update({**defaults, **os.environ, **environment}, TOKENIZERS_PARALLELISM="false")
             permits.hold_for_life(Path(permit))
             self._started = True
         return None
@@ -121,7 +123,9 @@ class RayRunner(Runner):
 
     def _greet(self, worker: _Worker) -> None:
         worker.lane.greeted.add(worker)
-        self._await(worker, worker.actor.greet.remote(self._envelopes.label(), str(worker.permit), self._environment))
+        defaults = {name: os.environ[name] for name in _STORE_SETTINGS if name in os.environ}
+        greeting = self._envelopes.label(), str(worker.permit), self._environment, defaults
+        self._await(worker, worker.actor.greet.remote(*greeting))
 
     def _await(self, worker: _Worker, call: Any) -> None:
         worker.call = call

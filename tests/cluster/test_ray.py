@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from shardwright.steps.reporter import Reporter
-from tests.project import contents, json_lines, texts
+from tests.project import contents, documents, encoded, json_lines, texts
 
 # Logs which process loaded it, and writes without end at a file's first row while `hold-N` is there.
 GATE = """
@@ -191,6 +191,18 @@ def test_my_own_ray_is_used_and_left_running(project, cluster):
     finally:
         ray.shutdown()
     assert contents(project.build) == project.clean_build()
+
+
+def test_workers_learn_where_the_store_is_but_not_its_keys(project, cluster, start, monkeypatch):
+    seen = "' '.join(os.environ.get(f'AWS_{name}', '') for name in ('ENDPOINT_URL', 'DEFAULT_REGION', 'ACCESS_KEY_ID'))"
+    step = f"class Seen(RowStep):\n    def process(self, row):\n        return {{'text': {seen}}}\n"
+    project.write("seen.py", f"import os\nfrom shardwright.steps import RowStep\n{step}")
+    project.write("data/a.jsonl", texts(1))
+    project.pipeline(between=[{"type": "seen:Seen"}])
+    for name, value in {"ENDPOINT_URL": "http://127.0.0.1:8333", "DEFAULT_REGION": "x", "ACCESS_KEY_ID": "x"}.items():
+        monkeypatch.setenv(f"AWS_{name}", value)
+    finish(start(address=cluster.address))
+    assert documents(project.corpus) == encoded(["http://127.0.0.1:8333 us-east-1 test"])
 
 
 def test_a_local_ray_talks_to_nobody_and_leaves_nothing(project, gate, start, usage_reports, tmp_path):
