@@ -17,13 +17,14 @@ from shardwright.runners.permits import revoke
 from shardwright.runners.remote import Envelopes, read_reply
 from shardwright.runners.runner import Outcome, Runner, WorkerLost
 from shardwright.runners.slurm_job import PARENT, Mailbox, pause, serve
-from shardwright.runners.slurm_queue import ENDED, HEARTBEAT_PATIENCE, Queue
+from shardwright.runners.slurm_queue import ENDED, HEARTBEAT_PATIENCE, Queue, largest_node
 from shardwright.runners.workspace import Workspace
 from shardwright.schemas.runner import RunnerSettings
 from shardwright.steps.reporter import Reporter
 from shardwright.steps.work import Task
 
 IDLE_SECONDS = 180.0
+_USUAL_CPUS = 8
 _CANCEL_SECONDS = 10.0
 _RESUBMIT_SECONDS = 60.0
 # Any other end, such as pre-emption, is no fault of the job's tasks and costs them no attempt.
@@ -57,8 +58,9 @@ class SlurmRunner(Runner):
 
     def __init__(self, settings: RunnerSettings, workspace: Workspace, reporter: Reporter) -> None:
         self._settings, self._reporter, self._envelopes = settings, reporter, Envelopes(workspace)
-        self.workers = settings.workers or settings.cpus
-        self._wanted = -(-self.workers // settings.cpus)
+        cpus = settings.cpus or min(_USUAL_CPUS, largest_node(settings.partition) or _USUAL_CPUS)
+        self.workers = settings.workers or cpus
+        self._wanted = -(-self.workers // cpus)
         self._cpus = -(-self.workers // self._wanted)
         self._queue = Queue(workspace.state / "slurm" / f"shardwright-{os.urandom(6).hex()}")
         self._inbox = Mailbox(self._queue.mail / PARENT)

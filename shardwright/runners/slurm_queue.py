@@ -104,6 +104,16 @@ class Queue:
         self.record.unlink(missing_ok=True)
 
 
+def largest_node(partition: str | None) -> int | None:
+    """Its CPUs. None if Slurm can't say, and then submitting gives the better error."""
+    try:
+        rows = [line.split() for line in _ask("sinfo", "--noheader", "--exact", "-o%P %c").splitlines()]
+    except RunError:
+        return None
+    wanted = partition.split(",") if partition else [name.rstrip("*") for name, _ in rows if name.endswith("*")]
+    return max((int(cpus) for name, cpus in rows if name.rstrip("*") in wanted and cpus.isdigit()), default=None)
+
+
 def stop_earlier_jobs(workspace: Workspace, reporter: Reporter) -> None:
     """The lock dies with a run, but its jobs don't. Any run, with any runner, calls this before it writes."""
     for record in workspace.state.glob("slurm/*/jobs"):
@@ -122,7 +132,7 @@ def stop_earlier_jobs(workspace: Workspace, reporter: Reporter) -> None:
 
 def _ask(*command: str) -> str:
     # A user's own defaults for these commands could hide jobs, or make them ask questions.
-    hiding = ("SQUEUE_", "SCANCEL_", "SLURM_CLUSTERS")
+    hiding = ("SQUEUE_", "SINFO_", "SCANCEL_", "SLURM_CLUSTERS")
     env = {name: value for name, value in os.environ.items() if not name.startswith(hiding)}
     try:
         done = subprocess.run(command, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True)

@@ -48,8 +48,10 @@ class RunnerSettings(Settings):
     time: Minutes = Field(
         default=60, description="Slurm: each job's time limit, in minutes or as in `4:00:00`. A run can outlast it."
     )
-    cpus: PositiveCount = Field(
-        default=8, description="Slurm: the most CPUs for one job. There are as many jobs as `workers` needs."
+    cpus: PositiveCount | None = Field(
+        default=None,
+        description="Slurm: the most CPUs for one job. There are as many jobs as `workers` needs. "
+        "Default: 8, or fewer if no node of the partition has that many.",
     )
     memory: Memory | None = Field(
         default=None, description="Slurm: each job's memory, as in `16G`. Default: the site's."

@@ -256,6 +256,12 @@ def test_a_wrong_partition_gets_slurms_own_words(site):
     assert "invalid partition specified: nowhere" in site.finish(site.start(), status=1)
 
 
+def test_the_default_job_fits_a_small_node(site):
+    site.project.pipeline()
+    site.finish(site.start("--runner", "slurm"))
+    assert site.project.manifest()["documents"] == 12_101
+
+
 def test_a_job_too_large_for_the_partition_says_what_to_change(site):
     site.pipeline(cpus=CPUS + 1)
     run = site.start()
