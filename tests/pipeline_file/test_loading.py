@@ -130,7 +130,7 @@ def test_all_faults_are_reported_at_once_and_each_only_once(errors):
     assert errors(text, vars={"len": 1}) == [
         "p.yaml:1: unknown key 'ouptut'. Did you mean 'output'?",
         "p.yaml:2: there is no variable 'len' to set. Did you mean 'length'?",
-        "p.yaml:3: runner.type: expected 'local', but got 'locl'. Did you mean 'local'?",
+        "p.yaml:3: runner.type: expected 'local', 'slurm' or 'ray', but got 'locl'. Did you mean 'local'?",
         "p.yaml:6: source: path: expected text or a list, but got a mapping.",
         "p.yaml:7: source: format: expected 'auto', 'jsonl', 'json', 'parquet', 'arrow', 'csv', 'tsv' or 'text', "
         "but got 'parqet'. Did you mean 'parquet'?",
