@@ -1,6 +1,7 @@
 """Arrays that grow in flat memory, for files that store one whole array after another."""
 
 import os
+from collections.abc import Iterator
 from typing import IO, TYPE_CHECKING
 
 import numpy as np
@@ -22,6 +23,16 @@ def sync_file(file: IO[bytes]) -> None:
     os.fsync(file.fileno())
 
 
+def write_behind(file: IO[bytes]) -> None:
+    """Start writing a file's new pages to disk, and give back the memory of those that are there already.
+
+    A later sync then finds little to do, and a long write reuses a few pages where it would have filled the cache.
+    """
+    file.flush()
+    if hasattr(os, "posix_fadvise"):
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
 class Column:
     """Small columns stay in memory. Larger ones spill to a nameless file in `folder`, which a crash can't leave."""
 
@@ -41,6 +52,33 @@ class Column:
         self._file.seek(0)
         while block := self._file.read(_BLOCK):
             write_array(file, np.frombuffer(block, self._dtype), dtype or self._dtype)
+
+
+class PackedColumn(Column):
+    """Spills each array in the narrowest type that holds it, since writing costs more than casting."""
+
+    def __init__(self, folder: "Path") -> None:
+        super().__init__(folder, "<i8")
+        self._arrays: list[tuple[int, str]] = []
+
+    def append(self, values: Array) -> None:
+        if len(values):
+            reach = max(int(values.max()), ~int(values.min()))
+            dtype = next(f"<i{width}" for width in (1, 2, 4, 8) if reach < 1 << 8 * width - 1)
+            write_array(self._file, values, dtype)
+            self._arrays.append((len(values) * np.dtype(dtype).itemsize, dtype))
+
+    def arrays(self) -> Iterator[Array]:
+        self._file.seek(0)
+        return (np.frombuffer(self._file.read(size), dtype) for size, dtype in self._arrays)
+
+    def running_totals(self) -> Iterator[Array]:
+        total = 0
+        for steps in self.arrays():
+            totals = steps.astype("<i8")
+            totals[0] += total
+            total = int(np.cumsum(totals, out=totals)[-1])
+            yield totals
 
 
 class OffsetColumn(Column):

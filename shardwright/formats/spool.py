@@ -13,7 +13,7 @@ import numpy as np
 from shardwright.batches.documents import SPAN_KINDS, Documents, Origins
 from shardwright.batches.ragged import Array, Ragged, groups
 from shardwright.errors import DataError, RunError
-from shardwright.formats.columns import sync_file, write_array
+from shardwright.formats.columns import sync_file, write_array, write_behind
 
 # A record's body size, documents, tokens and JSON size. The body is the JSON, int64 arrays, and the ids' text.
 _RECORD = struct.Struct("<4q")
@@ -82,12 +82,8 @@ class Appender:
         )
         return tokens
 
-    def start_syncing(self, since: Mark) -> None:
-        """Have the disk begin on the newest tokens now, so that a later sync finds little left to do."""
-        self._data.flush()
-        if hasattr(os, "posix_fadvise"):  # on pages that are not written yet, this starts the write and drops none
-            size = self._mark.data_bytes - since.data_bytes
-            os.posix_fadvise(self._data.fileno(), since.data_bytes, size, os.POSIX_FADV_DONTNEED)
+    def write_behind(self) -> None:
+        write_behind(self._data)
 
     def mark(self, sync: bool = False) -> Mark:
         """Make what was appended visible to readers and, with `sync`, safe from a power cut."""

@@ -23,6 +23,7 @@ from shardwright.formats.faults import FaultError, damaged
 from shardwright.formats.locations import is_url, reaching
 
 MAX_MAPPINGS = 8192  # Linux allows a process 65,530
+_SCAN, _AHEAD = 1 << 16, 16 << 20  # a read this long that follows on is part of a scan, and asks for bytes that far on
 _WINDOW = 1 << 22
 _BLOCK = 1 << 18  # of a URL: a request for this much takes hardly longer than one for a byte
 
@@ -135,6 +136,8 @@ _mapped: deque["weakref.ref[LocalFile]"] = deque()
 
 
 class LocalFile(Storage):
+    _read_to = 0
+
     _gap = 1 << 14
 
     def __init__(self, location: str) -> None:
@@ -163,6 +166,10 @@ class LocalFile(Storage):
     @contextmanager
     def _reader(self) -> Iterator[Fill]:
         def fill(offset: int, target: Array) -> None:
+            # The kernel's own read-ahead starts afresh with each descriptor, so a scan would wait for every batch.
+            if len(target) >= _SCAN and offset == self._read_to and hasattr(os, "posix_fadvise"):
+                os.posix_fadvise(descriptor, offset + _AHEAD, len(target), os.POSIX_FADV_WILLNEED)
+            self._read_to = offset + len(target)
             done = 0
             while done < len(target):
                 if not (count := os.preadv(descriptor, [target[done:].data], offset + done)):

@@ -103,7 +103,7 @@ class Pipeline:
             from shardwright.runners.estimating import Estimator
 
             settings = self._definition.runner
-            workers = settings.workers or (settings.cpus if settings.type == "slurm" else usable_cores())
+            workers = settings.workers or settings.cpus or usable_cores()
             estimator = Estimator(workers, sum(len(step.streams) for step in steps))
         return RunLoop(workspace, runner, reporter or Reporter(), dry, most_bytes, estimator).run(steps)
 

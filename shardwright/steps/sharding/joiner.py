@@ -98,14 +98,14 @@ class Append(Task[list[Mark]]):
         hasher = _take_hasher(shard, self.mark) if self.target.format == "megatron" else None
         with self.target.writer(self.name, self.mark) as writer:
             for run in self.runs:
-                before = writer.mark()
                 for batch in run.batches():
                     if self.target.format == "fast-llm":
                         _check_single_sequences(batch)
                     stored = writer.append(replace(batch, spans={}) if self.target.drop_spans else batch)
                     if hasher:
                         hasher.update(stored.view(np.uint8).data)
-                writer.start_syncing(before)
+                if hasher:  # or else sealing will read it all again
+                    writer.write_behind()
                 marks.append(writer.mark())
             writer.mark(sync=True)
         if hasher:

@@ -58,13 +58,14 @@ class ResegmentShard(Task[tuple[ShardRecord | None, str]]):
                 if has_pairs(shard):
                     long = low + np.flatnonzero(lengths > self.max_tokens)
                     self._refuse_pairs(shard, np.unique(first + np.searchsorted(bounds, long, "right") - 1))
-                counts = np.zeros(high - low, np.int64)
+                offsets = np.full(high - low + 1, total)
                 for pieces in self._cut(shard, starts, lengths):
                     writer.add_sequences(pieces.starts, pieces.lengths)
-                    counts[pieces.run[0] : pieces.run[-1] + 1] += np.bincount(pieces.run - pieces.run[0])
-                offsets = offsets_of(counts) + total
+                    # Of the pieces of one sequence the last is assigned last, and it is that one's end that stays.
+                    offsets[1:][pieces.run] = np.arange(total + 1, total + len(pieces.run) + 1)
+                    total += len(pieces.run)
                 begin, end = np.searchsorted(bounds, [low, high], "right")
-                moved[begin:end], total = offsets[bounds[begin:end] - low], int(offsets[-1])
+                moved[begin:end] = offsets.take(bounds[begin:end] - low)
             writer.add_documents(np.diff(moved), np.arange(first, last))
 
     def _refuse_pairs(self, shard: Shard, numbers: Array) -> None:

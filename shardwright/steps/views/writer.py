@@ -129,7 +129,7 @@ class ViewWriter:
         index, ref, name, staging = self._index, self._ref, self._name, self._place.staging
         if not index.documents:
             return None
-        index.finish()
+        checksum = index.finish()
         files = [f"{name}.idx"]
         if self._numbers is not None:
             files.append(numbers_name(name))
@@ -149,7 +149,7 @@ class ViewWriter:
             tokens=index.tokens,
             spans=spans,
             masked_tokens=masked,
-            files=[record_file(staging, file) for file in files],
+            files=[record_file(staging, files[0], checksum=checksum), *(record_file(staging, f) for f in files[1:])],
             links=[self._place.link(link, target) for link, target in targets.items() if target],
             contiguous=self._contiguous and self._end == self._shard.data.size,
             origin=name if self._renumber else ref.origin or ref.label or ref.name,
