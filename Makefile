@@ -19,7 +19,7 @@ run: $(DEV)/.installed
 	$(DEV)/bin/shardwright run pipeline.yaml $(ARGS)
 
 test: $(DEV)/.installed
-	$(DEV)/bin/pytest -n auto tests --ignore=tests/peers --ignore=tests/slow --ignore=tests/cluster $(ARGS)
+	$(DEV)/bin/pytest -n auto --dist worksteal tests --ignore=tests/peers --ignore=tests/slow --ignore=tests/cluster $(ARGS)
 
 test-peers: $(PEERS)/.installed chromium
 	$(PEERS)/bin/pytest -n auto --dist loadfile tests/peers $(ARGS)
@@ -30,7 +30,7 @@ chromium:
 		DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends chromium fonts-dejavu-core; }
 
 test-slow: $(DEV)/.installed
-	$(DEV)/bin/pytest -n auto tests/slow $(ARGS)
+	$(DEV)/bin/pytest -n auto --dist worksteal tests/slow $(ARGS)
 
 # Real Slurm, Ray and S3 servers, in a network namespace that has only loopback. Needs root, on Debian.
 test-cluster: $(DEV)/.installed
@@ -39,7 +39,7 @@ test-cluster: $(DEV)/.installed
 
 # SOAK seeds the random stops, and the length grows with it.
 soak: $(DEV)/.installed
-	SOAK=$(or $(SOAK),5) $(DEV)/bin/pytest -n auto tests/slow/test_crashes.py tests/slow/test_edit_sequences.py $(ARGS)
+	SOAK=$(or $(SOAK),5) $(DEV)/bin/pytest -n auto --dist worksteal tests/slow/test_crashes.py tests/slow/test_edit_sequences.py $(ARGS)
 
 lint: $(DEV)/.installed
 	$(DEV)/bin/ruff check .

@@ -47,8 +47,9 @@ def small_files(project):
     return project.pipeline(documents_per_shard=10)
 
 
-def stop(project, call, text, *arguments, skip=0):
-    assert Run(project, *arguments, prepare=before(project, call, text, skip=skip)).end() == -signal.SIGKILL
+def stop(project, call, text, *arguments, skip=0, workers=2):
+    run = Run(project, *arguments, workers=workers, prepare=before(project, call, text, skip=skip))
+    assert run.end() == -signal.SIGKILL
 
 
 def rows_to_finish(project, *arguments, **options):
@@ -63,12 +64,12 @@ def test_work_is_kept_in_the_middle_of_one_large_file(project, monkeypatch, name
     if not side_lane:
         monkeypatch.setattr(LocalRunner, "has_side_lane", False)
         monkeypatch.setattr("shardwright.steps.sharding.cutting.Spool.waits", False)
-    path = large(project, name)
+    path = large(project, name, 2 * ROWS)  # more than the look-ahead can finish before the stop
     if name.endswith(".gz"):
         path.write_bytes(gzip.compress(gzip.decompress(path.read_bytes()), compresslevel=0))
     project.pipeline(documents_per_shard=70)
-    stop(project, "add", "Joined", skip=9)
-    assert 0 < rows_to_finish(project, workers=1) <= ROWS - 9 * 10
+    stop(project, "add", "Joined", skip=9, workers=1)
+    assert 0 < rows_to_finish(project, workers=3) <= 2 * ROWS - 9 * 10
 
 
 @pytest.mark.parametrize("rebuild", [False, True])
