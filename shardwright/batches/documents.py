@@ -9,7 +9,8 @@ import numpy as np
 
 from shardwright.batches.ragged import Array, Ragged, gather, offsets_of
 
-SPAN_KINDS = ("loss_masking_spans", "chosen_spans", "rejected_spans")
+PAIR_KINDS = ("chosen_spans", "rejected_spans")
+SPAN_KINDS = ("loss_masking_spans", *PAIR_KINDS)
 MASKED, CHOSEN, REJECTED = SPAN_KINDS
 
 

@@ -79,9 +79,7 @@ class Chain:
         return self.tag_in(*self.locate(sequence))
 
     def tag_in(self, shard: Shard, number: int) -> str:
-        document = shard.document_of(number)
-        within = number - shard.bounds(document, document)[0]
-        return f"{shard.name}/doc-{shard.first_document + document}/seq-{within}"
+        return shard.tag(number)
 
     def find(self, tag: str) -> int:
         if not (match := _TAG.fullmatch(tag)):

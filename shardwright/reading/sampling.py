@@ -7,6 +7,7 @@ from typing import Any, Literal, SupportsIndex
 
 import numpy as np
 
+from shardwright.batches.documents import PAIR_KINDS
 from shardwright.batches.ragged import Array
 from shardwright.errors import DataError
 from shardwright.reading.chain import in_range
@@ -136,6 +137,6 @@ def _generate(samples: Samples) -> Iterator[Sample]:
 def _preference_sample(cut: Cut) -> Sample:
     member, sequence, begin, length = cut
     tokens = member.read(sequence)
-    [chosen], [rejected] = (member.spans(kind, sequence, begin, length) for kind in ("chosen_spans", "rejected_spans"))
+    [chosen], [rejected] = (member.spans(kind, sequence, begin, length) for kind in PAIR_KINDS)
     parts = tokens[: min(chosen[0], rejected[0])], tokens[slice(*chosen)], tokens[slice(*rejected)]
     return {key: part.astype(np.int64) for key, part in zip(_PREFERENCE_KEYS, parts, strict=True)}

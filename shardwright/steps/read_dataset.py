@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
+from shardwright.batches.documents import PAIR_KINDS
 from shardwright.errors import DataError, SettingError
 from shardwright.formats.locations import is_url
 from shardwright.reading.mixture import Blend, Mixture, Source
@@ -18,7 +19,7 @@ from shardwright.steps.base import Kind
 from shardwright.steps.job import Job, WritingStep
 from shardwright.steps.measure import Measured, common_tokenizer, measure
 from shardwright.steps.mixing import blend
-from shardwright.steps.mixing.packing import PAIR_KINDS, PackShard
+from shardwright.steps.mixing.packing import PackShard
 from shardwright.steps.views.step import attach_tokenizer, view_folder
 from shardwright.trainers.configs import Config, Places, configs
 

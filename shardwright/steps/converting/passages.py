@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from shardwright.batches.documents import Documents
+from shardwright.batches.documents import PAIR_KINDS, Documents
 from shardwright.batches.ragged import Array, Ragged, expand, groups, offsets_of
 from shardwright.formats.shard import Shard
 from shardwright.formats.spans import clip
@@ -56,7 +56,7 @@ def joined(documents: Documents) -> Documents:
 
 def paired(documents: Documents) -> Array:
     """Which documents are preference pairs."""
-    counts = [documents.spans[kind].lengths for kind in ("chosen_spans", "rejected_spans") if kind in documents.spans]
+    counts = [documents.spans[kind].lengths for kind in PAIR_KINDS if kind in documents.spans]
     return sum(counts, np.zeros(len(documents), np.int64)) > 0
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from shardwright.batches.documents import PAIR_KINDS
 from shardwright.batches.ragged import Array, offsets_of
 from shardwright.errors import DataError
 from shardwright.formats.fast_llm.frame import SUFFIX
@@ -26,7 +27,6 @@ from shardwright.steps.views.writer import ViewFolder
 from shardwright.steps.work import Task
 from shardwright.trainers.compatibility import obstacles
 
-PAIR_KINDS = ("chosen_spans", "rejected_spans")
 _PACKED_TOGETHER = 1 << 21  # sequences; bounds the memory, and costs at most a few part-filled samples each time
 _SUFFIXES = {"index": ".idx", "trace": ".trace", "numbers": ".numbers", "spans_index": ".spans"}
 

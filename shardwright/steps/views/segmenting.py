@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from shardwright.batches.documents import PAIR_KINDS
 from shardwright.batches.ragged import Array, offsets_of
 from shardwright.errors import DataError
 from shardwright.formats.shard import Shard
@@ -14,8 +15,6 @@ from shardwright.schemas.manifest import ShardRecord
 from shardwright.steps.views.cuts import Breaker, Pieces, even_pieces, pieces_after
 from shardwright.steps.views.writer import ViewFolder, ViewWriter, open_for_view
 from shardwright.steps.work import Task
-
-_PAIRS = ("chosen_spans", "rejected_spans")
 
 
 @dataclass(frozen=True)
@@ -69,7 +68,7 @@ class ResegmentShard(Task[tuple[ShardRecord | None, str]]):
             writer.add_documents(np.diff(moved), np.arange(first, last))
 
     def _refuse_pairs(self, shard: Shard, numbers: Array) -> None:
-        for kind in (kind for kind in _PAIRS if kind in shard.spans):
+        for kind in (kind for kind in PAIR_KINDS if kind in shard.spans):
             if len(pairs := numbers[shard.spans[kind].take(numbers).lengths > 0]):
                 raise DataError(
                     f"Document {shard.origins.take(pairs[:1]).id(0)!r} is a preference pair of more than "
@@ -93,7 +92,7 @@ class ResegmentShard(Task[tuple[ShardRecord | None, str]]):
 
 
 def has_pairs(shard: Shard) -> bool:
-    return any(kind in shard.spans for kind in _PAIRS)
+    return any(kind in shard.spans for kind in PAIR_KINDS)
 
 
 def _adjacent_runs(shard: Shard) -> Iterator[tuple[Array, Array]]:
