@@ -4,7 +4,7 @@ import io
 import json
 from collections.abc import Callable, Iterator
 from functools import cache
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from typing import Any
 
 import msgspec
@@ -39,19 +39,35 @@ def _long_line_decoder(keys: tuple[str, ...]) -> Callable[[bytes], Any]:
 
     struct, decode_short = _decoder(keys)
     parse: Any = simdjson.Parser().parse  # made for each batch, since threads can't share one
+    names: list[str] = []  # those of the last long line, which most lines share
+    pick: Callable[[Any], Any] | None = None
 
-    def scalars(line: bytes) -> list[Any] | None:
+    def decode_line(line: bytes) -> Any:
+        nonlocal names, pick
+        if len(line) not in _LONG:
+            return decode_short(line)
         try:
             row = parse(line)
         except (ValueError, RuntimeError):
-            return None
-        # Of a repeated key, simdjson takes the first value and the others take the last.
-        if type(row) is not simdjson.Object or len(names := set(row)) != len(row):
-            return None
-        values = [row[key] if key in names else None for key in keys]
-        return values if _SCALARS.issuperset(map(type, values)) else None
+            return decode_short(line)
+        if type(row) is not simdjson.Object:
+            return decode_short(line)
+        if (own := list(row)) != names:
+            names, pick = own, _picker(keys, own)
+        if pick and _SCALARS.issuperset(map(type, values := pick(row))):
+            return struct(*values)
+        return decode_short(line)
 
-    return lambda line: struct(*values) if len(line) in _LONG and (values := scalars(line)) else decode_short(line)
+    return decode_line
+
+
+def _picker(keys: tuple[str, ...], names: list[str]) -> Callable[[Any], Any] | None:
+    """What takes these keys' values from an object that has these names."""
+    if len(present := set(names)) < len(names):
+        return None  # of a repeated key, simdjson takes the first value and the others take the last
+    if not present.issuperset(keys):
+        return lambda row: [row[key] if key in present else None for key in keys]
+    return itemgetter(*keys) if keys[1:] else lambda row: (row[keys[0]],)
 
 
 def _parse(line: bytes) -> dict[str, Any] | str | None:

@@ -25,19 +25,27 @@ class Guard:
 
     def __init__(self, nfc: bool, numerals: bool) -> None:
         self._table = np.full(0x110000, _UNASKED if numerals else _SAFE, np.uint8)
+        leads = set()
         for span in f"{_CLASSED_DIFFERENTLY} {_COMPOSED_DIFFERENTLY if nfc else ''}".split():
-            first, _, last = span.partition("-")
-            self._table[int(first, 16) : int(last or first, 16) + 1] = _RISKY
+            low, _, high = span.partition("-")
+            first, last = int(low, 16), int(high or low, 16)
+            self._table[first : last + 1] = _RISKY
+            leads |= {*range(chr(first).encode()[0], chr(last).encode()[0] + 1)}
+        self._leads = None if numerals else sorted(leads)  # the bytes with which those characters begin in UTF-8
 
     def risky(self, texts: Sequence[str]) -> list[int]:
         """The positions of those texts."""
-        positions = [position for position, text in enumerate(texts) if not text.isascii()]
+        positions = [position for position, text in enumerate(texts) if not text.isascii() and self._is_suspect(text)]
         chosen = [texts[position] for position in positions]
         return [
             positions[first + hit]
             for first, stop in groups(np.fromiter(map(len, chosen), np.int64, len(chosen)), _CHARACTERS_AT_ONCE)
             for hit in self._scan(chosen[first:stop])
         ]
+
+    def _is_suspect(self, text: str) -> bool:
+        """Looking for a few bytes is ten times as quick as the scan, and clears most scripts."""
+        return self._leads is None or any(map(text.encode().__contains__, self._leads))
 
     def _scan(self, texts: list[str]) -> list[int]:
         # UTF-16 is little more than a copy of such a string, and few of its units need a closer look.

@@ -5,6 +5,7 @@ import json
 import random
 
 import gigatoken
+import numpy as np
 import pytest
 import tokenizers
 
@@ -73,6 +74,14 @@ def test_the_guard_tells_texts_apart_after_characters_of_any_width():
     texts = ["🙂" * 9, "\u0295", "a", "é🙂", "🙂\U0001e900", "中", "²", "\u07fd"]
     assert Guard(nfc=False, numerals=False).risky(texts) == [1, 4]
     assert Guard(nfc=True, numerals=True).risky(texts) == [1, 4, 6, 7]
+
+
+@pytest.mark.parametrize("nfc", [False, True])
+def test_the_guards_first_look_clears_no_character_of_its_table(nfc):
+    guard = Guard(nfc, numerals=False)
+    texts = [f"é{chr(code)}" for code in np.flatnonzero(guard._table).tolist()]
+    assert len(texts) > 50_000
+    assert guard.risky(texts) == list(range(len(texts)))
 
 
 def pairs_of(text):
