@@ -1,6 +1,6 @@
 """Writes one shard: a spool whose token file is already the final data file."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from shardwright.formats.fast_llm.sections.range import Writer as RangeWriter
 from shardwright.formats.fast_llm.sections.token import Writer as TokenWriter
 from shardwright.formats.megatron_writer import INT32_MAX, IndexWriter, dtype_code
 from shardwright.formats.spans import count_masked, outside
-from shardwright.formats.spool import Appender, Mark, read_log
+from shardwright.formats.spool import Appender, Hasher, Mark, read_log
 from shardwright.formats.trace import TraceWriter, trace_name
 
 
@@ -32,22 +32,22 @@ class Sealed:
 
 class ShardWriter(Appender):
     def __init__(
-        self, folder: Path, name: str, format: str, dtype: str, resume: Mark | None = None, trace: bool = True
+        self, folder: Path, name: str, format: str, dtype: str, resume: Mark | None = None, hasher: Hasher | None = None
     ) -> None:
         suffix, header = {"megatron": (".bin", b""), "fast-llm": (frame.SUFFIX, frame.HEADER)}[format]
-        self._folder, self._name, self._trace = folder, name, trace
+        self._folder, self._name = folder, name
         self._megatron = format == "megatron"
         self._data_path, self._log_path = folder / f"{name}{suffix}", folder / f"{name}.log"
         if self._megatron:
             dtype_code(np.dtype(dtype).name, name)
-        super().__init__(self._data_path, self._log_path, dtype, resume, header)
+        super().__init__(self._data_path, self._log_path, dtype, resume, header, hasher)
 
-    def append(self, documents: Documents) -> Array:
+    def append(self, documents: Documents, blocks: Iterable[Array] | None = None) -> None:
         if self._megatron:
             _check_for_megatron(documents)
         else:
             _check_spans(documents)
-        return super().append(documents)
+        super().append(documents, blocks)
 
     def seal(self, sections: Mapping[str, SectionWriter] | None = None) -> Sealed:
         """Complete and sync the shard's files, and close the writer. A writer resumed from the last mark can redo it.
@@ -58,19 +58,17 @@ class ShardWriter(Appender):
             raise DataError(f"{self._name}: Megatron files can't hold {', '.join(sections)}. Set drop_sections: true.")
         with self:
             self.mark()
-            trace = TraceWriter(self._folder / trace_name(self._name)) if self._trace else None
+            trace = TraceWriter(self._folder / trace_name(self._name))
             batches = self._batches(trace)
             sealed = self._seal_megatron(batches) if self._megatron else self._seal_fast_llm(batches, sections or {})
-            if trace:
-                trace.finish()
-                sealed.files.append(trace_name(self._name))
+            trace.finish()
+            sealed.files.append(trace_name(self._name))
             sync_file(self._data)
         return sealed
 
-    def _batches(self, trace: TraceWriter | None) -> Iterator[Documents]:
+    def _batches(self, trace: TraceWriter) -> Iterator[Documents]:
         for _, _, batch in read_log(self._log_path, 0, self._mark.documents):
-            if trace:
-                trace.append(batch.origins)
+            trace.append(batch.origins)
             yield batch
 
     def _seal_megatron(self, batches: Iterator[Documents]) -> Sealed:

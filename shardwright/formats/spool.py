@@ -3,21 +3,29 @@
 import json
 import os
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import IO, Self
+from typing import IO, Protocol, Self
 
 import numpy as np
 
 from shardwright.batches.documents import SPAN_KINDS, Documents, Origins
-from shardwright.batches.ragged import Array, Ragged, groups
+from shardwright.batches.ragged import Array, Ragged
 from shardwright.errors import DataError, RunError
-from shardwright.formats.columns import sync_file, write_array, write_behind
+from shardwright.formats.columns import sync_file, write_behind
 
 # A record's body size, documents, tokens and JSON size. The body is the JSON, int64 arrays, and the ids' text.
 _RECORD = struct.Struct("<4q")
-_READ_BYTES = 1 << 22
+_READ_BYTES = 1 << 18  # stays in the processor's cache while it is hashed and written
+_MOST_DOCUMENTS = 1 << 16  # about, in one outline
+
+# Documents without their tokens, and those tokens end to end. A block is valid only until the next is drawn.
+Outlined = tuple[Documents, Iterable[Array]]
+
+
+class Hasher(Protocol):
+    def update(self, data: memoryview, /) -> object: ...
 
 
 @dataclass(frozen=True)
@@ -38,7 +46,11 @@ def spool_files(stem: Path) -> list[Path]:
 class Appender:
     """Appends tokens to `data`, after its `header`, and their description to `log`."""
 
-    def __init__(self, data: Path, log: Path, dtype: str, resume: Mark | None, header: bytes = b"") -> None:
+    def __init__(
+        self, data: Path, log: Path, dtype: str, resume: Mark | None, header: bytes = b"", hasher: Hasher | None = None
+    ) -> None:
+        """`hasher` is given the tokens as they are stored."""
+        self._hasher = hasher
         self._dtype = np.dtype(dtype)
         self._mark = resume or Mark()
         self._data = _open_at(data, self._mark.data_bytes)
@@ -63,24 +75,31 @@ class Appender:
         finally:
             self._log.close()
 
-    def append(self, documents: Documents) -> Array:
-        """Gives back the tokens as they were stored."""
+    def append(self, documents: Documents, blocks: Iterable[Array] | None = None) -> None:
+        """With `blocks`, those are the tokens, and `documents` is only their outline."""
         if not len(documents):
-            return np.zeros(0, self._dtype)
-        tokens, old = np.ascontiguousarray(_narrow(documents, self._dtype)), self._mark
-        if len(tokens) != documents.lengths.sum():
+            return
+        count = 0
+        for block in [documents.tokens] if blocks is None else blocks:
+            stored = np.ascontiguousarray(_narrow(block, self._dtype, documents, count)).data.cast("B")
+            self._data.write(stored)
+            if self._hasher:
+                self._hasher.update(stored)
+            count += len(block)
+        if count != documents.lengths.sum():
             raise ValueError("a batch's lengths must add up to its tokens")
-        record = _encode(documents)
-        write_array(self._data, tokens, self._dtype)
-        self._log.write(record)
-        self._mark = Mark(
-            old.data_bytes + tokens.nbytes,
-            old.log_bytes + len(record),
-            old.documents + len(documents),
-            old.sequences + len(documents.lengths),
-            old.tokens + len(tokens),
+        self._describe(documents, count)
+
+    def _describe(self, documents: Documents, tokens: int) -> None:
+        old = self._mark
+        self._mark = replace(
+            old,
+            data_bytes=old.data_bytes + tokens * self._dtype.itemsize,
+            log_bytes=old.log_bytes + self._log.write(_encode(documents, tokens)),
+            documents=old.documents + len(documents),
+            sequences=old.sequences + len(documents.lengths),
+            tokens=old.tokens + tokens,
         )
-        return tokens
 
     def write_behind(self) -> None:
         write_behind(self._data)
@@ -96,25 +115,36 @@ class Appender:
 
 
 class SpoolWriter(Appender):
-    def __init__(self, stem: Path, dtype: str, resume: Mark | None = None) -> None:
+    def __init__(self, stem: Path, dtype: str, resume: Mark | None = None, hasher: Hasher | None = None) -> None:
         data, log = spool_files(stem)
-        super().__init__(data, log, dtype, resume)
+        super().__init__(data, log, dtype, resume, hasher=hasher)
 
 
-def read_spool(stem: Path, dtype: str, start: int, stop: int) -> Iterator[Documents]:
-    """Documents `start` up to `stop`, a few MB at a time."""
+def read_spool(stem: Path, dtype: str, start: int, stop: int) -> Iterator[Outlined]:
+    """Documents `start` up to `stop`."""
     data, log = spool_files(stem)
-    width = np.dtype(dtype).itemsize
+    held: list[Documents] = []
+    begin = end = documents = 0
+    for first_document, first_token, batch in read_log(log, start, stop):
+        offsets = batch.by_document.offsets
+        low, high = max(start - first_document, 0), min(stop - first_document, len(batch))
+        begin, end = begin if held else first_token + int(offsets[low]), first_token + int(offsets[high])
+        held.append(batch if high - low == len(batch) else batch.take(np.arange(low, high)))
+        documents += high - low
+        if documents >= _MOST_DOCUMENTS or first_document + high == stop:
+            yield Documents.join(held), _blocks(data, np.dtype(dtype), begin, end)
+            held, documents = [], 0
+
+
+def _blocks(data: Path, dtype: np.dtype[np.integer], begin: int, end: int) -> Iterator[Array]:
+    buffer = np.empty(_READ_BYTES // dtype.itemsize, dtype)
     with data.open("rb") as file:
-        for first_document, first_token, batch in read_log(log, start, stop):
-            offsets = batch.by_document.offsets
-            low, high = max(start - first_document, 0), min(stop - first_document, len(batch))
-            for a, b in groups(np.diff(offsets[low : high + 1]), _READ_BYTES // width):
-                begin, end = int(offsets[low + a]), int(offsets[low + b])
-                file.seek((first_token + begin) * width)
-                tokens = np.frombuffer(_read(file, (end - begin) * width), dtype)
-                part = batch if b - a == len(batch) else batch.take(np.arange(low + a, low + b))
-                yield replace(part, tokens=tokens)
+        file.seek(begin * dtype.itemsize)
+        for position in range(begin, end, len(buffer)):
+            block = buffer[: end - position]
+            if file.readinto(block.data) < block.nbytes:
+                raise _cut_short(data)
+            yield block
 
 
 def read_log(log: Path, start: int, stop: int) -> Iterator[tuple[int, int, Documents]]:
@@ -155,13 +185,13 @@ def _open_at(path: Path, size: int) -> IO[bytes]:
     return file
 
 
-def _narrow(documents: Documents, dtype: np.dtype[np.integer]) -> Array:
-    tokens = documents.tokens
+def _narrow(tokens: Array, dtype: np.dtype[np.integer], documents: Documents, first: int) -> Array:
+    """`tokens` are those of `documents` from number `first` on."""
     if len(tokens) and not np.can_cast(tokens.dtype, dtype):
         limits = np.iinfo(dtype)
         if int(tokens.max()) > limits.max or (tokens.dtype.kind != "u" and int(tokens.min()) < limits.min):
             position = int(np.argmax((tokens > limits.max) | (tokens < limits.min)))
-            document = int(np.searchsorted(documents.by_document.offsets, position, "right")) - 1
+            document = int(np.searchsorted(documents.by_document.offsets, first + position, "right")) - 1
             wider = "int32" if -(2**31) <= int(tokens.min()) <= int(tokens.max()) < 2**31 else "int64"
             raise DataError(
                 f"Document {documents.origins.id(document)!r} holds the token ID {tokens[position]}, which does not "
@@ -172,7 +202,7 @@ def _narrow(documents: Documents, dtype: np.dtype[np.integer]) -> Array:
     return tokens.astype(dtype, copy=False)
 
 
-def _encode(documents: Documents) -> bytes:
+def _encode(documents: Documents, tokens: int) -> bytes:
     origins, ids = documents.origins, documents.origins.ids
     labels, label = origins.used_labels()  # a unit's table may list thousands of files
     kinds = [kind for kind in SPAN_KINDS if kind in documents.spans]
@@ -186,7 +216,7 @@ def _encode(documents: Documents) -> bytes:
     numbers = np.concatenate(arrays, dtype="<i8", casting="unsafe")
     id_text = b"" if ids is None else ids.values.tobytes()
     size = len(text) + numbers.nbytes + len(id_text)
-    return b"".join([_RECORD.pack(size, len(documents), len(documents.tokens), len(text)), text, numbers.data, id_text])
+    return b"".join([_RECORD.pack(size, len(documents), tokens, len(text)), text, numbers.data, id_text])
 
 
 def _decode(body: bytes, documents: int, json_size: int) -> Documents:

@@ -10,9 +10,10 @@ import pytest
 import shardwright
 from shardwright.batches.documents import Documents, Origins
 from shardwright.batches.ragged import Ragged
+from shardwright.formats import passages
 from shardwright.formats.fast_llm.excerpt import Excerpt
 from shardwright.reading.catalog import discover
-from shardwright.steps.converting import passages, rewrite
+from shardwright.steps.converting import regrouping, rewrite
 from tests import independent as write
 from tests.independent import KINDS, contents, joined, random_documents
 from tests.project import contents as files
@@ -69,7 +70,7 @@ def test_each_sequence_gets_its_share_of_the_spans_and_a_pair_stays_whole():
 
     given = {KINDS[0]: spans([(4, 6), (1, 5)], [], [(0, 1)]), KINDS[1]: spans([], [(1, 3)], [])}
     origins = Origins(["f:"], np.zeros(3, int), np.arange(3))
-    cut = passages.parted(
+    cut = regrouping.parted(
         Documents(np.arange(11), np.array([2, 0, 2, 2, 2, 2, 1]), np.array([0, 4, 6, 7]), origins, given)
     )
     assert (cut.lengths.tolist(), cut.origins.row.tolist()) == ([2, 0, 2, 2, 4, 1], [0, 0, 0, 0, 1, 2])
@@ -150,13 +151,13 @@ FAULTS = {
 def test_a_shard_that_reads_back_differently_is_not_committed(convert, monkeypatch, what):
     given = [{"sequences": [[1, 2, 3]], KINDS[0]: [(0, 1)]}, [4]]
     write.write_fast_llm("in/a.fast_llm_dataset", given, advantages=True)
-    append, copy = rewrite.BlockWriter.append_blocks, Excerpt.write
+    append, copy = rewrite.ShardWriter.append, Excerpt.write
 
     def spoilt(self, file):
         return copy(replace(self, stretches=[replace(self.stretches[0], base=1), self.stretches[1]]), file)
 
     if what in FAULTS:
-        monkeypatch.setattr(rewrite.BlockWriter, "append_blocks", lambda self, *a: append(self, *FAULTS[what](*a)))
+        monkeypatch.setattr(rewrite.ShardWriter, "append", lambda self, *a: append(self, *FAULTS[what](*a)))
     else:
         monkeypatch.setattr(Excerpt, "write", spoilt)
     assert f"in its {what}" in convert("in out", 1)

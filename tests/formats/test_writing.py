@@ -26,16 +26,26 @@ def write(folder, documents, format, size=7, dtype="uint16"):
     return sealed, {name: (folder / name).read_bytes() for name in sealed.files}
 
 
+def read_back(stem, start, stop):
+    batches = []
+    for outline, blocks in read_spool(stem, "uint16", start, stop):
+        copies = [block.copy() for block in blocks]
+        assert all(block.nbytes <= spool._READ_BYTES for block in copies)
+        batches.append(replace(outline, tokens=np.concatenate([np.zeros(0, "uint16"), *copies])))
+    return batches
+
+
 def test_a_spool_gives_back_any_run_of_documents(tmp_path, monkeypatch):
     monkeypatch.setattr(spool, "_READ_BYTES", 64)
+    monkeypatch.setattr(spool, "_MOST_DOCUMENTS", 10)
     documents = corpus("fast-llm")
     with SpoolWriter(tmp_path / "part.1", "uint16") as writer:
         append_in_pieces(writer, documents, 7)
     for start, stop in (0, 40), (3, 4), (7, 14), (6, 29), (40, 40):
-        batches = list(read_spool(tmp_path / "part.1", "uint16", start, stop))
+        batches = read_back(tmp_path / "part.1", start, stop)
         assert plain(*batches) == documents[start:stop]
         assert [b.origins.id(d) for b in batches for d in range(len(b))] == list(map(id_of, range(start, stop)))
-        assert all(batch.tokens.nbytes <= 64 or len(batch) == 1 for batch in batches)
+        assert all(len(batch) < 10 + 7 for batch in batches)
 
 
 def test_a_spool_that_lost_bytes_is_neither_resumed_nor_read(tmp_path):
@@ -46,7 +56,7 @@ def test_a_spool_that_lost_bytes_is_neither_resumed_nor_read(tmp_path):
     with pytest.raises(RunError, match="shorter"):
         SpoolWriter(tmp_path / "part", "uint16", mark)
     with pytest.raises(RunError, match="shorter"):
-        list(read_spool(tmp_path / "part", "uint16", 0, 1))
+        read_back(tmp_path / "part", 0, 1)
 
 
 @pytest.mark.parametrize(
@@ -123,7 +133,7 @@ def test_spans_that_cannot_be_stored_are_an_error(tmp_path, format, span, cause)
 
 def test_other_sections_are_copied_only_with_all_their_documents(tmp_path):
     source = discover(write_fast_llm(tmp_path / "old", [[1, 2], [3]], advantages=True)).shards[0].open()
-    sections = {key: section.copy for key, section in source.sections.items()}
+    sections = {key: section.excerpt(0, 2).write for key, section in source.sections.items()}
     with ShardWriter(tmp_path, "new", "fast-llm", "uint8") as writer:
         writer.append(source.read([0, 1]))
         writer.seal(sections)

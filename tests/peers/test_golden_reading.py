@@ -65,7 +65,7 @@ def test_our_fast_llm_file_is_upstreams_but_for_the_absent_sections(name, tmp_pa
     with ShardWriter(tmp_path, "copy", "fast-llm", shard.dtype.name) as writer:
         for batch in shard.batches():
             writer.append(batch)
-        writer.seal({key: section.copy for key, section in shard.sections.items()})
+        writer.seal({key: section.excerpt(0, shard.num_documents).write for key, section in shard.sections.items()})
     copy, end = discover(tmp_path / "copy").shards[0].open(), shard.config["end"]
     assert copy.data.read(0, end) == shard.data.read(0, end)
     assert copy.config == {key: value for key, value in shard.config.items() if value != {"type": "none"}}

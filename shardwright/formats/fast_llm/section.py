@@ -3,11 +3,9 @@
 from collections.abc import Callable, Iterator
 from typing import IO, Any
 
-import numpy as np
-
 from shardwright.formats.faults import Fault, FaultError, damaged
 from shardwright.formats.storage import Storage
-from shardwright.formats.tables import Table, chunks
+from shardwright.formats.tables import Table
 
 Config = dict[str, Any]
 # Writes one section at the file's position, and returns its config.
@@ -41,14 +39,6 @@ class Section:
 
     def faults(self) -> Iterator[Fault]:
         return iter(())
-
-    def copy(self, file: IO[bytes]) -> Config:
-        """A `SectionWriter` that repeats this section byte for byte, under a config that today's Fast-LLM accepts."""
-        begin = file.tell()
-        for start, stop in chunks(self.begin, self.end, 1 << 22):
-            file.write(self.storage.array(start, stop - start, np.dtype(np.uint8)).data)
-        kept = {key: value for key, value in self.config.items() if key != "preprocessing"}
-        return {**kept, "begin": begin, "end": file.tell()}
 
     def fault(self, cause: str) -> FaultError:
         return damaged(self.storage.location, f"section {self.key!r}", cause)

@@ -12,39 +12,20 @@ import numpy as np
 from shardwright.batches.documents import SPAN_KINDS, Documents, no_spans
 from shardwright.batches.ragged import Array, Ragged
 from shardwright.errors import RunError
-from shardwright.formats.columns import write_array
 from shardwright.formats.fast_llm.excerpt import Excerpt
+from shardwright.formats.passages import Passage, passages
 from shardwright.formats.shard import Shard
 from shardwright.formats.shard_writer import Sealed, ShardWriter
-from shardwright.formats.spool import Mark, _encode, _narrow
 from shardwright.reading.manifests import shards_of_manifest
 from shardwright.reading.refs import ShardRef
 from shardwright.schemas.manifest import ShardRecord
-from shardwright.steps.converting.passages import Passage, joined, paired, parted, passages
+from shardwright.steps.converting.regrouping import joined, paired, parted
 from shardwright.steps.converting.survey import excerpts
 from shardwright.steps.job import record_file
 from shardwright.steps.work import Task
 
 
-class BlockWriter(ShardWriter):
-    def append_blocks(self, outline: Documents, blocks: Iterable[Array]) -> None:
-        """Append documents whose tokens come apart from them. The format must be able to hold them."""
-        offsets, count, old = outline.by_document.offsets, 0, self._mark
-        for block in blocks:
-            if not np.can_cast(block.dtype, self._dtype):
-                placed = Ragged(block, np.clip(offsets - count, 0, len(block)))  # so that an error names the document
-                block = _narrow(Documents.whole(placed, outline.origins), self._dtype)
-            write_array(self._data, block, self._dtype)
-            count += len(block)
-        self._log.write(record := _encode(outline))
-        self._mark = Mark(
-            old.data_bytes + count * self._dtype.itemsize,
-            old.log_bytes + len(record),
-            old.documents + len(outline),
-            old.sequences + len(outline.lengths),
-            old.tokens + count,
-        )
-
+class _SyncingWriter(ShardWriter):
     def sync_behind(self, thread: ThreadPoolExecutor, last: Future[None] | None) -> Future[None]:
         """Keep the disk busy while the next tokens are copied, so that little is left for `seal` to wait for."""
         if last and not last.done():
@@ -98,14 +79,15 @@ class Rewrite(Task[Rewritten]):
 
     def _write(self, source: Shard) -> tuple[Sealed, int]:
         whole_pairs, syncing = 0, None
-        with BlockWriter(self.folder, self.ref.name, self.format, self.dtype) as writer, ThreadPoolExecutor(1) as side:
+        writer = _SyncingWriter(self.folder, self.ref.name, self.format, self.dtype)
+        with writer, ThreadPoolExecutor(1) as side:
             for number, passage in enumerate(passages(source)):
                 if number:
                     syncing = writer.sync_behind(side, syncing)
                 if self.unit == "sequence":
                     whole_pairs += int((paired(passage.outline) & (np.diff(passage.outline.bounds) > 1)).sum())
                 if len(shaped := self._shaped(passage.outline)):
-                    writer.append_blocks(shaped, passage.blocks())
+                    writer.append(shaped, passage.blocks())
             if syncing:
                 syncing.result()
             sealed = writer.seal({key: excerpt.write for key, excerpt in self._sections(source).items()})

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from shardwright.formats.fast_llm.excerpt import Excerpt, Excerptable
+from shardwright.formats.passages import passages
 from shardwright.formats.shard import Shard
 from shardwright.formats.spans import clip
 from shardwright.formats.tables import chunks
 from shardwright.reading.refs import ShardRef
-from shardwright.steps.converting.passages import passages
 from shardwright.steps.work import Task
 
 

@@ -12,7 +12,7 @@ from shardwright.schemas.manifest import ShardRecord
 from shardwright.steps.journal import Journal
 from shardwright.steps.sharding.joiner import Joined, Joiner, Piece, Target
 from shardwright.steps.sharding.parts import PartSettings, SplitRun
-from shardwright.steps.sharding.runs import PIECE_TOKENS, CountedRun, Run
+from shardwright.steps.sharding.runs import PIECE_TOKENS, CountedRun
 from shardwright.steps.work import Work
 
 
@@ -70,7 +70,7 @@ class StoredFeed(Feed):
         self, name: str, runs: Mapping[str, CountedRun], work: Work, parts: PartSettings | None = None
     ) -> None:
         self._name, self._work, self._parts = name, work, parts
-        self._cuts: list[tuple[str, Run]] = []
+        self._cuts: list[tuple[str, CountedRun]] = []
         for split, run in runs.items():
             step = run.documents_holding(PIECE_TOKENS)
             self._cuts += [(split, run.cut(at, min(at + step, len(run)))) for at in range(0, len(run), step)]

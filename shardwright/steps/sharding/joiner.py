@@ -67,8 +67,8 @@ class Target:
                 f"{10 ** len(str(10 * documents // MOST_SHARDS)):,}, or divide the input among several steps."
             )
 
-    def writer(self, name: str, mark: Mark | None) -> ShardWriter:
-        return ShardWriter(self.folder, name, self.format, self.dtype, mark)
+    def writer(self, name: str, mark: Mark | None, hasher: blake3 | None = None) -> ShardWriter:
+        return ShardWriter(self.folder, name, self.format, self.dtype, mark, hasher)
 
 
 # The checksum so far of each Megatron data file that this process has written from its start. Hashing tokens as they
@@ -96,14 +96,12 @@ class Append(Task[list[Mark]]):
     def run(self) -> list[Mark]:
         marks, shard = [], (self.target, self.name)
         hasher = _take_hasher(shard, self.mark) if self.target.format == "megatron" else None
-        with self.target.writer(self.name, self.mark) as writer:
+        with self.target.writer(self.name, self.mark, hasher) as writer:
             for run in self.runs:
-                for batch in run.batches():
+                for outline, blocks in run.outlined():
                     if self.target.format == "fast-llm":
-                        _check_single_sequences(batch)
-                    stored = writer.append(replace(batch, spans={}) if self.target.drop_spans else batch)
-                    if hasher:
-                        hasher.update(stored.view(np.uint8).data)
+                        _check_single_sequences(outline)
+                    writer.append(replace(outline, spans={}) if self.target.drop_spans else outline, blocks)
                 if hasher:  # or else sealing will read it all again
                     writer.write_behind()
                 marks.append(writer.mark())

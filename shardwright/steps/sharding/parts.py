@@ -1,14 +1,14 @@
 """Parts: the documents that one task made, one spool for each split, kept until they are joined."""
 
-import os
 from abc import abstractmethod
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
+from xxhash import xxh3_64
 
 from shardwright.batches.documents import Documents
 from shardwright.batches.rows import RowFailure, Tally
@@ -69,16 +69,18 @@ class MakePart(Task[Part]):
 
     def run(self) -> Part:
         # Parts are not synced, so one that an earlier run left is trusted only if its checksum holds.
-        receipts: list[tuple[Part, int | None]] = read_frames(self._receipt)
-        for earlier, checksum in receipts:
-            if _checksum(self._spools(earlier)) == checksum:
+        receipts: list[tuple[Part, list[int | None]]] = read_frames(self._receipt)
+        for earlier, checksums in receipts:
+            if [_checksum(path) for path in self._spools(earlier)] == checksums:
                 return replace(earlier, fresh=False)
-        part = self._write()
+        hashers = defaultdict[Path, xxh3_64](xxh3_64)  # of the tokens, as they pass
+        part = self._write(hashers)
         if self._keeps(part):
-            write_whole(self._receipt, frame((part, _checksum(self._spools(part)))), sync=False)
+            checksums = [hashers[p].intdigest() if p in hashers else _checksum(p) for p in self._spools(part)]
+            write_whole(self._receipt, frame((part, checksums)), sync=False)
         return part
 
-    def _write(self) -> Part:
+    def _write(self, hashers: defaultdict[Path, xxh3_64]) -> Part:
         part, writers = Part(), dict[str, SpoolWriter]()
         with ExitStack() as stack:
             try:
@@ -86,7 +88,9 @@ class MakePart(Task[Part]):
                     kept = replace(batch, spans={}) if self.settings.drop_spans else batch
                     for split, documents in self.settings.splitter.divide(kept):
                         if split not in writers:
-                            writers[split] = stack.enter_context(SpoolWriter(self._stem(split), self.settings.dtype))
+                            stem = self._stem(split)
+                            writer = SpoolWriter(stem, self.settings.dtype, hasher=hashers[spool_files(stem)[0]])
+                            writers[split] = stack.enter_context(writer)
                         writers[split].append(documents)
                         labels, positions = documents.origins.used_labels()
                         for label, count in zip(labels, np.bincount(positions).tolist(), strict=True):
@@ -100,16 +104,13 @@ class MakePart(Task[Part]):
         return part
 
 
-def _checksum(paths: Sequence[Path]) -> int | None:
-    from xxhash import xxh3_64
-
-    hasher, buffer = xxh3_64(), memoryview(bytearray(1 << 18))
-    for path in paths:
-        if not os.path.exists(path):
-            return None
-        with path.open("rb", buffering=0) as file:
-            while size := file.readinto(buffer):
-                hasher.update(buffer[:size])
+def _checksum(path: Path) -> int | None:
+    if not path.exists():
+        return None
+    hasher = xxh3_64()
+    with path.open("rb", buffering=0) as file:
+        while block := file.read(1 << 18):
+            hasher.update(block)
     return hasher.intdigest()
 
 

@@ -11,8 +11,9 @@ import numpy as np
 
 from shardwright.batches.documents import Documents
 from shardwright.batches.ragged import Array, offsets_of
+from shardwright.formats.passages import passages
 from shardwright.formats.shard import Shard
-from shardwright.formats.spool import read_spool
+from shardwright.formats.spool import Outlined, read_spool
 from shardwright.reading.permutation import Permutation
 from shardwright.steps.measure import Extent
 
@@ -28,7 +29,7 @@ class Readable(ABC):
 
 
 @dataclass(frozen=True)
-class Run(Readable):
+class Run(ABC):
     start: int
     stop: int
 
@@ -38,12 +39,18 @@ class Run(Readable):
     def cut(self, begin: int, end: int) -> Self:
         return replace(self, start=self.start + begin, stop=self.start + end)
 
+    @abstractmethod
+    def outlined(self) -> Iterator[Outlined]: ...
+
 
 @dataclass(frozen=True)
-class CountedRun(Run):
+class CountedRun(Run, Readable):
     @abstractmethod
     def documents_holding(self, tokens: int) -> int:
         """About how many documents hold that many tokens."""
+
+    def outlined(self) -> Iterator[Outlined]:
+        return ((batch, [batch.tokens]) for batch in self.batches())
 
 
 @dataclass(frozen=True)
@@ -52,9 +59,9 @@ class SpoolRun(Run):
     dtype: str
     rows_before: int = 0  # known only at the join, for a unit that starts in the middle of a file
 
-    def batches(self) -> Iterator[Documents]:
-        for batch in read_spool(self.stem, self.dtype, self.start, self.stop):
-            yield replace(batch, origins=replace(batch.origins, row=batch.origins.row + self.rows_before))
+    def outlined(self) -> Iterator[Outlined]:
+        for outline, blocks in read_spool(self.stem, self.dtype, self.start, self.stop):
+            yield replace(outline, origins=replace(outline.origins, row=outline.origins.row + self.rows_before)), blocks
 
 
 class Order(Protocol):
@@ -107,14 +114,20 @@ class StoredRun(CountedRun):
         return max(1, tokens * sum(extent.documents for extent in self.extents) // max(total, 1))
 
     def batches(self) -> Iterator[Documents]:
-        offsets = self._offsets
         if self.shuffle:
-            yield from self._gathered(self.shuffle, offsets)
-            return
-        for extent, offset in zip(self.extents, offsets.tolist(), strict=False):
+            return self._gathered(self.shuffle, self._offsets)
+        return (batch for shard, begin, end in self._ranges() for batch in shard.batches(begin, end))
+
+    def outlined(self) -> Iterator[Outlined]:
+        if self.shuffle:
+            return super().outlined()
+        return ((passage.outline, passage.blocks()) for found in self._ranges() for passage in passages(*found))
+
+    def _ranges(self) -> Iterator[tuple[Shard, int, int]]:
+        for extent, offset in zip(self.extents, self._offsets.tolist(), strict=False):
             begin, end = max(self.start - offset, 0), min(self.stop - offset, extent.documents)
             if begin < end:
-                yield from extent.shard.open(check=False).batches(begin, end)
+                yield extent.shard.open(check=False), begin, end
 
     def _gathered(self, shuffle: Order, offsets: Array) -> Iterator[Documents]:
         opened: dict[int, Shard] = {}
