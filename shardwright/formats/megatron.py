@@ -101,11 +101,11 @@ class PairShard(Shard):
         )
 
     def sequence_reader(self) -> Callable[[int], Array]:
-        whole, starts, lengths = self.data.mapped(), self._starts.mapped(), self._lengths.mapped()
-        if whole is None or starts is None or lengths is None or not self.num_sequences:
+        whole, start, length = self.data.mapped(), self._starts.indexable(), self._lengths.indexable()
+        if whole is None or not start or not length:
             return super().sequence_reader()
         # Slicing is far quicker than `frombuffer`. An entry may start at any byte, so each alignment has its array.
-        width, start, length = self.dtype.itemsize, starts.view("u1").data.cast("q"), lengths.view("u1").data.cast("i")
+        width = self.dtype.itemsize
         aligned = [whole[skip:][: (len(whole) - skip) // width * width].view(self.dtype) for skip in range(width)]
 
         def read(number: int) -> Array:
@@ -131,6 +131,12 @@ class MegatronShard(PairShard):
 
     def bounds(self, start: int, stop: int) -> Array:
         return self._bounds.table.read(start, stop + 1)
+
+    def mapped_tables(self) -> list[memoryview] | None:
+        """The data file's bytes, the starts, the lengths and the document boundaries, if they can be mapped."""
+        data = self.data.mapped()
+        tables = [table.indexable() for table in (self._starts, self._lengths, self._bounds.table)]
+        return None if data is None or not all(tables) else [data.data, *filter(None, tables)]
 
     def _sequences_of(self, numbers: Array) -> tuple[Array, Array]:
         return self._bounds.runs(numbers)

@@ -122,10 +122,13 @@ class Shard(ABC):
             return sequence
         return bisect_right(range(self.num_documents + 1), sequence, key=lambda d: self.bounds(d, d).item()) - 1
 
+    def document_tag(self, document: int) -> str:
+        return f"{shard_label(self.name)}{self.first_document + document}"
+
     def tag(self, sequence: int) -> str:
         document = self.document_of(sequence)
         within = sequence - self.bounds(document, document)[0]
-        return f"{self.name}/doc-{self.first_document + document}/seq-{within}"
+        return f"{self.document_tag(document)}/seq-{within}"
 
     def tokens(self, starts: Array, lengths: Array) -> Array:
         """The tokens of these entries, joined."""

@@ -45,6 +45,12 @@ class Table:
         whole = self.storage.mapped()
         return None if whole is None else whole[self.offset : self.end].view(self.dtype)
 
+    def indexable(self) -> memoryview | None:
+        """The mapped int32 or int64 values, in the form that gives single ones fastest. None if there are none."""
+        if not self.count or (values := self.mapped()) is None:
+            return None
+        return values.view("u1").data.cast("q" if self.dtype.itemsize == 8 else "i")
+
 
 @dataclass(frozen=True)
 class Offsets:

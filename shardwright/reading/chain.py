@@ -20,6 +20,7 @@ from shardwright.reading.refs import ShardRef
 
 # Opening checks shards until it has seen this many entries. Each later shard is checked before its first use.
 _CHECKED_AT_ONCE = 1 << 22
+MOST_MAPPED_SHARDS = MAX_MAPPINGS // 2  # each has up to two files
 _TAG = re.compile(r"(.+)/doc-(0|[1-9][0-9]{0,18})/seq-(0|[1-9][0-9]{0,18})", re.DOTALL)
 
 
@@ -76,16 +77,14 @@ class Chain:
         return lengths
 
     def tag(self, sequence: SupportsIndex) -> str:
-        return self.tag_in(*self.locate(sequence))
-
-    def tag_in(self, shard: Shard, number: int) -> str:
-        return shard.tag(number)
+        position, number = self.position_of(sequence)
+        return self.shard(position).tag(number)
 
     def find(self, tag: str) -> int:
         if not (match := _TAG.fullmatch(tag)):
             raise TagError(f"{tag!r} is not a tag. A tag looks like 'corpus_00000/doc-3/seq-0'.")
         for position in self._positions.get(match[1], []):
-            shard = self._shard(position)
+            shard = self.shard(position)
             document = int(match[2]) - shard.first_document
             if 0 <= document < shard.num_documents:
                 first, stop = shard.bounds(document, document + 1).tolist()
@@ -100,26 +99,23 @@ class Chain:
             positions.setdefault(ref.label or ref.name, []).append(position)
         return positions
 
-    def locate(self, sequence: SupportsIndex) -> tuple[Shard, int]:
-        """The checked shard that holds a sequence, and its number there."""
-        return self._locate(sequence, self._first_sequences, "sequence")
+    def position_of(self, sequence: SupportsIndex) -> tuple[int, int]:
+        """Which shard holds a sequence, and its number there."""
+        return _locate(sequence, self._first_sequences, "sequence")
 
     def locate_document(self, document: SupportsIndex) -> tuple[Shard, int]:
-        return self._locate(document, self._first_documents, "document")
+        """The checked shard that holds a document, and its number there."""
+        position, number = _locate(document, self._first_documents, "document")
+        return self.shard(position), number
 
     def reader_of(self, shard: Shard) -> Callable[[int], Array]:
         """What `read` calls for the sequences of this shard."""
         return shard.sequence_reader()
 
-    def _locate(self, item: SupportsIndex, firsts: list[int], what: str) -> tuple[Shard, int]:
-        number = in_range(operator.index(item), firsts[-1], what)
-        position = bisect_right(firsts, number) - 1
-        return self._shard(position), number - firsts[position]
-
     def every_shard(self) -> Iterator[Shard]:
-        return map(self._shard, range(len(self._refs)))
+        return map(self.shard, range(len(self._refs)))
 
-    def _shard(self, position: int) -> Shard:
+    def shard(self, position: int) -> Shard:
         if position not in self._shards:
             shard = self._refs[position].open(check=False)
             if _outline(shard) != self._outlines[position]:
@@ -129,10 +125,16 @@ class Chain:
         return self._shards[position]
 
     def _reader(self, position: int) -> Callable[[int], Array]:
-        if len(self._readers) >= MAX_MAPPINGS // 2:  # each keeps up to two files mapped
+        if len(self._readers) >= MOST_MAPPED_SHARDS:
             self._readers.clear()
-        read = self._readers[position] = self.reader_of(self._shard(position))
+        read = self._readers[position] = self.reader_of(self.shard(position))
         return read
+
+
+def _locate(item: SupportsIndex, firsts: list[int], what: str) -> tuple[int, int]:
+    number = in_range(operator.index(item), firsts[-1], what)
+    position = bisect_right(firsts, number) - 1
+    return position, number - firsts[position]
 
 
 def _outline(shard: Shard) -> tuple[int, int, str, int]:

@@ -2,7 +2,8 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple, SupportsIndex, cast, overload
+from itertools import chain, pairwise, repeat
+from typing import Any, NamedTuple, SupportsIndex, cast, overload
 
 import numpy as np
 
@@ -11,12 +12,14 @@ from shardwright.formats.faults import FaultError, damaged
 from shardwright.formats.megatron import MegatronShard, read_header
 from shardwright.formats.shard import Shard
 from shardwright.formats.storage import open_storage
+from shardwright.formats.tables import chunks
 from shardwright.reading.catalog import discover
-from shardwright.reading.chain import Chain
+from shardwright.reading.chain import MOST_MAPPED_SHARDS, Chain
 from shardwright.reading.ordering import Order
 from shardwright.reading.refs import TRAIN, ShardRef
 
-_INT32, _BOUND = np.dtype("int32"), np.dtype("<i8")
+_INT32, _UINT32, _INT64, _UINT64 = map(np.dtype, ["i4", "u4", "i8", "u8"])
+_AT_ONCE, _MOST_TOKENS = 128, 1 << 19  # what an epoch loads together
 
 
 class Pair(NamedTuple):
@@ -28,6 +31,24 @@ class Pair(NamedTuple):
 class Seq(NamedTuple):
     tag: str
     data: Array
+
+
+class _Mapped(NamedTuple):
+    """A shard's files as memory views, which are far quicker to index than arrays."""
+
+    name: str
+    data: memoryview
+    width: int
+    starts: memoryview
+    lengths: memoryview
+    bounds: memoryview
+    documents: int
+
+    def tag(self, number: int) -> str:
+        bounds = self.bounds
+        whole = number < self.documents and bounds[number] == number < bounds[number + 1]
+        document = number if whole else bisect_right(bounds, number) - 1
+        return f"{self.name}/doc-{document}/seq-{number - bounds[document]}"
 
 
 class Pairs(Chain):
@@ -42,51 +63,94 @@ class Pairs(Chain):
                 raise damaged(pair.index_file, "byte 9", cause, "Read it with shardwright.open, or convert it.")
         super().__init__([ShardRef(p.name, TRAIN, ref.data, p.index_file) for p, ref in zip(pairs, found, strict=True)])
         self._vocab_size = vocab_size
+        self._firsts, self._mapped = np.array(self._first_sequences), dict[int, _Mapped]()
         for shard in self.every_shard():
             shard.check()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**super().__getstate__(), "_mapped": {}}
 
     def reader_of(self, shard: Shard) -> Callable[[int], Array]:
         """Gives a copy as int32, with every ID checked."""
         read, ids = shard.sequence_reader(), np.iinfo(shard.dtype)
-        limit, signed = min(self._vocab_size, ids.max + 1), ids.min < 0
-        if not signed and ids.max < self._vocab_size:  # the dtype can't hold a wrong ID
+        limit = min(self._vocab_size, ids.max + 1)
+        if ids.min == 0 and ids.max < self._vocab_size:  # the dtype can't hold a wrong ID
             return lambda number: read(number).astype(_INT32)
-        unsigned = np.dtype(f"u{shard.dtype.itemsize}")
 
-        def checked(number: int) -> Array:
-            stored = read(number)
-            tokens = stored.astype(_INT32)
-            # Unsigned, a negative ID is huge, so one pass finds both faults. `argmax` starts far quicker than `max`.
-            seen = stored.view(unsigned) if signed else stored
-            if len(seen) and seen.item(seen.argmax()) >= limit:
-                position = int((seen >= limit).argmax())
-                raise self._outside(shard, number, position, stored.item(position))
+        # `argmax` starts far quicker than `max`, but would first copy an array that is read-only.
+        def unsigned(number: int) -> Array:
+            tokens = read(number).astype(_INT32)
+            if len(tokens) and tokens.item(tokens.argmax()) >= limit:
+                raise self._outside(shard, number, tokens)
             return tokens
 
-        return checked
+        wide, as_unsigned = (_INT32, _UINT32) if ids.bits <= 32 else (_INT64, _UINT64)
 
-    def tag_in(self, shard: Shard, number: int) -> str:
-        """Through the mapped index, because an epoch names every sequence that it reads."""
-        index, documents = cast(MegatronShard, shard).index.mapped(), shard.num_documents
-        if index is None:
-            return super().tag_in(shard, number)
-        first = index[-_BOUND.itemsize * (documents + 1) :].view(_BOUND).item  # the index ends with this table
-        if number < documents and first(number) == number < first(number + 1):
-            return f"{shard.name}/doc-{number}/seq-0"
-        document = bisect_right(range(documents), number, key=first) - 1
-        return f"{shard.name}/doc-{document}/seq-{number - first(document)}"
+        def signed(number: int) -> Array:
+            tokens = read(number).astype(wide)
+            seen = tokens.view(as_unsigned)  # a negative ID is now huge, so one pass finds both faults
+            if len(seen) and seen.item(seen.argmax()) >= limit:
+                raise self._outside(shard, number, tokens)
+            return tokens if wide is _INT32 else tokens.astype(_INT32)
 
-    def _outside(self, shard: Shard, number: int, position: int, token: int) -> FaultError:
+        return signed if ids.min else unsigned
+
+    def load(self, number: SupportsIndex) -> Seq:
+        return Seq(self.tag(number), self.read(number))
+
+    def load_many(self, numbers: Array) -> Iterator[Seq]:
+        """Short sequences are checked together, since a call to NumPy costs more than their tokens do.
+
+        Wherever that can't be done or finds a wrong ID, they are loaded one by one, so an error comes in its turn.
+        """
+        one_by_one = map(self.load, numbers)
+        positions = self._firsts.searchsorted(numbers, "right") - 1
+        tags, stored, edges, end = [], [], [0], 0
+        for position, number in zip(positions.tolist(), (numbers - self._firsts[positions]).tolist(), strict=True):
+            if not (mapped := self._mapped.get(position) or self._map(position)):
+                return one_by_one
+            name, data, width, starts, lengths, bounds, documents = mapped
+            start, length = starts[number], lengths[number]
+            stored.append(data[start : start + length * width])
+            edges.append(end := end + length)
+            whole = number < documents and bounds[number] == number < bounds[number + 1]
+            tags.append(f"{name}/doc-{number}/seq-0" if whole else mapped.tag(number))
+        if end > _MOST_TOKENS:
+            return one_by_one
+        ids = np.frombuffer(b"".join(stored), self.dtype)
+        if ids.max(initial=0) >= self._vocab_size or (self.dtype.kind == "i" and ids.min(initial=0) < 0):
+            return one_by_one
+        copies = [ids[begin:end].astype(_INT32) for begin, end in pairwise(edges)]  # a view would keep all in memory
+        return map(tuple.__new__, repeat(Seq), zip(tags, copies, strict=True))  # `Seq(...)` is a call in Python
+
+    def tag(self, sequence: SupportsIndex) -> str:
+        position, number = self.position_of(sequence)
+        mapped = self._mapped.get(position) or self._map(position)
+        return mapped.tag(number) if mapped else super().tag(sequence)
+
+    def _map(self, position: int) -> _Mapped | None:
+        """None for a URL, and for a shard whose dtype is not the common one."""
+        shard = cast(MegatronShard, self.shard(position))
+        if shard.dtype != self.dtype or not (tables := shard.mapped_tables()):
+            return None
+        if len(self._mapped) >= MOST_MAPPED_SHARDS:
+            self._mapped.clear()
+        data, starts, lengths, bounds = tables
+        mapped = _Mapped(shard.name, data, shard.dtype.itemsize, starts, lengths, bounds, shard.num_documents)
+        return self._mapped.setdefault(position, mapped)
+
+    def _outside(self, shard: Shard, number: int, tokens: Array) -> FaultError:
+        position = int(((tokens < 0) | (tokens >= self._vocab_size)).argmax())
         return damaged(
             shard.data.location,
-            f"{self.tag_in(shard, number)}, token {position}",
-            f"the ID {token} is outside the vocabulary, as vocab_size is {self._vocab_size}",
+            f"{shard.tag(number)}, token {position}",
+            f"the ID {tokens[position]} is outside the vocabulary, as vocab_size is {self._vocab_size}",
             "Check vocab_size, and that the index belongs to this data file.",
         )
 
 
 class Epoch:
-    """Sequences in training order, each loaded when it is asked for. A slice is an epoch too."""
+    """Sequences in training order, loaded as they are needed. A slice is an epoch too."""
 
     def __init__(self, pairs: Pairs, order: Order) -> None:
         self._pairs, self._order = pairs, order
@@ -106,18 +170,17 @@ class Epoch:
     def __getitem__(self, position: SupportsIndex | slice) -> "Seq | Epoch":
         if isinstance(position, slice):
             return Epoch(self._pairs, self._order[position])
-        return self._load(self._order[position.__index__()])
+        return self._pairs.load(self._order[position.__index__()])
 
     def __iter__(self) -> Iterator[Seq]:
-        return map(self._load, self._order)
+        runs = (_as_array(self._order[first:stop]) for first, stop in chunks(0, len(self), _AT_ONCE))
+        return chain.from_iterable(map(self._pairs.load_many, runs))
 
     @property
     def lengths(self) -> Array:
         """The number of tokens in each sequence, in this order. No token is read."""
-        order = self._order
-        return self._pairs.lengths[
-            np.arange(order.start, order.stop, order.step) if isinstance(order, range) else order
-        ]
+        return self._pairs.lengths[_as_array(self._order)]
 
-    def _load(self, number: SupportsIndex) -> Seq:
-        return Seq(self._pairs.tag(number), self._pairs.read(number))
+
+def _as_array(order: Order) -> Array:
+    return np.arange(order.start, order.stop, order.step) if isinstance(order, range) else order

@@ -5,13 +5,15 @@ import struct
 import subprocess
 import sys
 import tracemalloc
+from random import Random
 
 import numpy as np
 import pytest
 
 import shardwright
 from shardwright import MegatronDataset
-from tests.independent import write_index, write_legacy, write_megatron, write_raw
+from shardwright.reading import pairs
+from tests.independent import random_documents, write_index, write_legacy, write_megatron, write_raw
 
 
 def reader_of(*prefixes, vocab_size=100, **options):
@@ -55,6 +57,26 @@ def test_a_second_index_shares_the_data_file(pair, tmp_path):
     ]
 
 
+@pytest.mark.parametrize("dtypes", ["uint16 uint16 uint16", "int64 int64 int64", "uint8 int32 int32"])
+@pytest.mark.parametrize("most_tokens", [40, 1 << 19])
+def test_a_loop_over_an_epoch_gives_each_sequence_as_its_own_array(tmp_path, monkeypatch, dtypes, most_tokens):
+    monkeypatch.setattr(pairs, "_AT_ONCE", 7)
+    monkeypatch.setattr(pairs, "_MOST_TOKENS", most_tokens)
+    monkeypatch.setattr(pairs, "MOST_MAPPED_SHARDS", 2)
+    expected, prefixes = {}, []
+    for number, dtype in enumerate(dtypes.split()):
+        documents = random_documents(Random(number), 60, 99, sequences=bool(number))
+        prefixes.append(write_megatron(tmp_path / f"s{number}", documents, dtype))
+        for d, document in enumerate(documents):
+            expected |= {f"s{number}/doc-{d}/seq-{j}": tokens for j, tokens in enumerate(document["sequences"])}
+    epoch = reader_of(*prefixes, seq_ordering="random").epoch()
+    read = list(epoch)
+    assert {seq.tag: seq.data.tolist() for seq in read} == expected
+    assert tags(read) == [epoch[position].tag for position in range(len(expected))]
+    assert tags(pickle.loads(pickle.dumps(epoch))[::-3]) == tags(read[::-3])
+    assert all(data.dtype == np.int32 and data.flags.owndata and data.flags.writeable for _, data in read)
+
+
 @pytest.mark.parametrize(
     ("dtype", "token"), [("uint16", 1000), ("int8", -1), ("int32", -5), ("int64", 2**32 + 1), ("int64", -(2**32))]
 )
@@ -63,6 +85,10 @@ def test_an_id_outside_the_vocabulary_raises_when_its_sequence_is_loaded(tmp_pat
     assert epoch[0].data.tolist() == [1]
     with pytest.raises(ValueError, match=rf"a\.bin, a/doc-1/seq-0, token 1: the ID {token} is outside"):
         epoch[1]
+    loop = iter(epoch)
+    assert next(loop).data.tolist() == [1]
+    with pytest.raises(ValueError, match=rf"a/doc-1/seq-0, token 1: the ID {token} is outside"):
+        next(loop)
 
 
 @pytest.mark.parametrize(

@@ -107,8 +107,8 @@ def test_hundreds_of_shards_need_few_descriptors(tmp_path):
 
 def test_mappings_are_bounded(tmp_path, monkeypatch):
     monkeypatch.setattr(storage, "_mapped", type(storage._mapped)())
-    for module in storage, chain:
-        monkeypatch.setattr(module, "MAX_MAPPINGS", 4)
+    monkeypatch.setattr(storage, "MAX_MAPPINGS", 4)
+    monkeypatch.setattr(chain, "MOST_MAPPED_SHARDS", 2)
     for number in range(10):
         write_megatron(tmp_path / str(number), [[number]])
     data = shardwright.open(tmp_path)

@@ -46,5 +46,5 @@ def _excerpt(shard: Shard, document: int, decoder: Decoder | None) -> Excerpt:
     ids = shard.tokens(starts, np.diff(edges)).tolist()
     spans = {kind: clip(source.take(number), sizes)[0].tolist() for kind, source in shard.spans.items()}
     passages = decode(ids, decoder, spans, edges[1:-1].tolist())
-    tag, size = f"{shard.name}/doc-{shard.first_document + document}", int(sizes[0])
+    tag, size = shard.document_tag(document), int(sizes[0])
     return Excerpt(tag, shard.origins.take(number).id(0), size, size - len(ids), passages)

@@ -58,7 +58,7 @@ class Found:
 
     @property
     def tag(self) -> str:
-        return f"{self.shard.name}/doc-{self.shard.first_document + self.document}"
+        return self.shard.document_tag(self.document)
 
 
 def folder_of(ref: ShardRef) -> str:

@@ -10,7 +10,6 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from itertools import islice
 
-from shardwright.formats.remote.s3 import S3
 from shardwright.formats.remote.store import Changed, Info, Store, changed
 from shardwright.formats.remote.urls import conceal, is_url, is_web, redact
 from shardwright.formats.remote.web import Web, no_ranges
@@ -76,6 +75,8 @@ _seen: ContextVar[_Seen | None] = ContextVar("seen", default=None)
 
 
 def _store(url: str) -> Store:
+    from shardwright.formats.remote.s3 import S3
+
     return Web() if is_web(url) else S3() if url.startswith(("s3://", "s3a://")) else Store()
 
 

@@ -1,6 +1,6 @@
 """What every kind of store does, and the retries that they share. This base serves any that fsspec knows."""
 
-import random
+import os
 import re
 import time
 from collections.abc import Callable, Iterator
@@ -129,7 +129,7 @@ class Store:
             if remedy or (wait := next(waits, None)) is None:
                 tried = f"It was tried {len(RETRY_WAITS) + 1} times. Check the address and the network, and run again."
                 raise unreadable(url, cause, remedy or tried)
-            time.sleep(wait * random.SystemRandom().uniform(0.75, 1.25))  # or all workers would come back at once
+            time.sleep(wait * (0.75 + os.urandom(1)[0] / 512))  # or all workers would come back at once
 
 
 def no_size(url: str) -> RunError:

@@ -8,7 +8,6 @@ import json
 import os
 import re
 from collections.abc import Iterable
-from urllib.parse import unquote
 
 from shardwright.errors import RunError
 
@@ -86,6 +85,8 @@ def in_full(url: str) -> str:
 
 def scrub(text: str, url: str) -> str:
     """What a library said of this URL, which may quote a credential on its own."""
+    from urllib.parse import unquote
+
     _, user, query = reveal(url)
     text = redact(text)
     for secret in filter(None, (query, user.rpartition(":")[2], unquote(user.rpartition(":")[2]))):
