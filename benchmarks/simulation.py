@@ -24,8 +24,8 @@ from shardwright.sources.units import by_bytes
 from shardwright.steps.digests import DigestRanges
 from shardwright.steps.reporter import Reporter
 from shardwright.steps.sharding.cutting import Survey
-from shardwright.steps.sharding.joiner import Append, Seal
 from shardwright.steps.sharding.parts import Part, TokenizeUnit
+from shardwright.steps.sharding.writing import Append, Seal
 from shardwright.steps.work import Task
 
 DOCUMENT_BYTES = 4000

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from shardwright.reading.sampling import samples
     from shardwright.runners.pipeline import Pipeline
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["Error", "MegatronDataset", "Pipeline", "open", "samples", "steps"]
 
 # Loaded on first use, so that a training job never imports what only a pipeline needs.

@@ -2,11 +2,12 @@
 
 import json
 import shutil
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
 
-from benchmarks.harness import SHARDWRIGHT, Bench, BenchmarkError, Case, Command, Result
+from benchmarks.harness import SHARDWRIGHT, Bench, BenchmarkError, Case, Command, Measurement, Result
 from benchmarks.suites.build import read_into_page_cache
 
 # With this, the hub's client raises an error in place of making a request.
@@ -33,22 +34,26 @@ def code(bench: Bench) -> Iterator[Result]:
     def step(ran: Command) -> dict[str, object]:
         return dict(json.loads((bench.folder(ran) / "result.json").read_text())["steps"][0])
 
-    commands = _, again, added = command("full", corpus), command("again", corpus), command("added", corpus, more)
+    full, again = command("full", corpus), command("again", corpus)
+    # At the front, the new documents shift all others, so the shard is copied. At the end, it is extended.
+    additions = {"end": command("end", corpus, more), "front": command("front", more, corpus)}
     read_into_page_cache(corpus)
-    rounds = []
+    runs: defaultdict[str, list[Measurement]] = defaultdict(list)
     for _turn in range(bench.runs):
-        shutil.rmtree(output, ignore_errors=True)
-        rounds.append([bench.run(each) for each in commands])
-        if step(again)["status"] != "up-to-date" or step(added)["status"] != "built":
-            raise BenchmarkError(f"The reruns did other work than expected: {step(again)}, {step(added)}")
-    full, idle, adding = (median(run.seconds for run in runs) for runs in zip(*rounds, strict=True))
-    full_cpu, idle_cpu, adding_cpu = (median(run.cpu_seconds for run in runs) for runs in zip(*rounds, strict=True))
-    rows = int(str(step(added)["rows_read"])) / more.read_bytes().count(b"\n")
-    yield Result("up-to-date rerun", idle, " s", at_most=1)
-    yield Result("up-to-date rerun, CPU time", idle_cpu, " s")
-    yield Result("1% more data: rows tokenized against the new file's", rows, "×", at_least=1, at_most=1)
-    yield Result("1% more data: time against a full build", adding / full, "×", at_most=0.5)
-    yield Result("1% more data: CPU time against a full build", adding_cpu / full_cpu, "×")
+        for added in additions.values():
+            shutil.rmtree(output, ignore_errors=True)
+            for each in full, again, added:
+                runs[each.name].append(bench.run(each))
+            if step(again)["status"] != "up-to-date" or step(added)["status"] != "built":
+                raise BenchmarkError(f"The reruns did other work than expected: {step(again)}, {step(added)}")
+    seconds = {name: median(run.seconds for run in own) for name, own in runs.items()}
+    cpu_seconds = {name: median(run.cpu_seconds for run in own) for name, own in runs.items()}
+    yield Result("up-to-date rerun", seconds["again"], " s", at_most=1)
+    for place, added in additions.items():
+        label, rows = f"1% more at the {place}", int(str(step(added)["rows_read"])) / more.read_bytes().count(b"\n")
+        yield Result(f"{label}: rows tokenized against the new file's", rows, "×", at_least=1, at_most=1)
+        yield Result(f"{label}: time against a full build", seconds[place] / seconds["full"], "×", at_most=0.5)
+        yield Result(f"{label}: CPU time against a full build", cpu_seconds[place] / cpu_seconds["full"], "×")
 
 
 CASES = [Case("gpt2-code", code)]

@@ -20,6 +20,16 @@ from shardwright.formats.spool import Appender, Hasher, Mark, read_log
 from shardwright.formats.trace import TraceWriter, trace_name
 
 
+def tail_of(path: Path) -> Path:
+    """Where a shard that borrows its start keeps the rest of this file."""
+    return path.with_name(f"{path.name}.tail")
+
+
+def log_of(folder: Path, name: str, resume: Mark | None) -> Path:
+    log = folder / f"{name}.log"
+    return tail_of(log) if resume and resume.lender else log
+
+
 @dataclass(frozen=True)
 class Sealed:
     documents: int
@@ -37,10 +47,12 @@ class ShardWriter(Appender):
         suffix, header = {"megatron": (".bin", b""), "fast-llm": (frame.SUFFIX, frame.HEADER)}[format]
         self._folder, self._name = folder, name
         self._megatron = format == "megatron"
-        self._data_path, self._log_path = folder / f"{name}{suffix}", folder / f"{name}.log"
+        self._data_path, self._log_path = folder / f"{name}{suffix}", log_of(folder, name, resume)
         if self._megatron:
             dtype_code(np.dtype(dtype).name, name)
-        super().__init__(self._data_path, self._log_path, dtype, resume, header, hasher)
+        # Files of its own, so that marks with and without a lender both stay good for going back to.
+        own = tail_of(self._data_path) if resume and resume.lender else self._data_path
+        super().__init__(own, self._log_path, dtype, resume, header, hasher)
 
     def append(self, documents: Documents, blocks: Iterable[Array] | None = None) -> None:
         if self._megatron:

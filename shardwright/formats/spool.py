@@ -37,10 +37,12 @@ class Mark:
     documents: int = 0
     sequences: int = 0
     tokens: int = 0
+    borrowed_bytes: int = 0  # the first of `data_bytes`, which lie in another file and not in the spool's own
+    lender: str = ""  # that file's checksum
 
 
-def spool_files(stem: Path) -> list[Path]:
-    return [Path(f"{stem}.tokens"), Path(f"{stem}.log")]
+def spool_files(stem: Path) -> tuple[Path, Path]:
+    return Path(f"{stem}.tokens"), Path(f"{stem}.log")
 
 
 class Appender:
@@ -53,7 +55,7 @@ class Appender:
         self._hasher = hasher
         self._dtype = np.dtype(dtype)
         self._mark = resume or Mark()
-        self._data = _open_at(data, self._mark.data_bytes)
+        self._data = _open_at(data, self._mark.data_bytes - self._mark.borrowed_bytes)
         try:
             self._log = _open_at(log, self._mark.log_bytes)
         except BaseException:
@@ -90,6 +92,13 @@ class Appender:
             raise ValueError("a batch's lengths must add up to its tokens")
         self._describe(documents, count)
 
+    def borrow(self, outline: Documents) -> None:
+        """Append documents whose tokens come next in the lender's file, and stay there."""
+        if not self._mark.lender or self._mark.borrowed_bytes != self._mark.data_bytes:
+            raise ValueError("only a spool's first documents can be borrowed")
+        self._describe(outline, int(outline.lengths.sum()))
+        self._mark = replace(self._mark, borrowed_bytes=self._mark.data_bytes)
+
     def _describe(self, documents: Documents, tokens: int) -> None:
         old = self._mark
         self._mark = replace(
@@ -120,9 +129,8 @@ class SpoolWriter(Appender):
         super().__init__(data, log, dtype, resume, hasher=hasher)
 
 
-def read_spool(stem: Path, dtype: str, start: int, stop: int) -> Iterator[Outlined]:
+def read_spool(data: Path, log: Path, dtype: str, start: int, stop: int) -> Iterator[Outlined]:
     """Documents `start` up to `stop`."""
-    data, log = spool_files(stem)
     held: list[Documents] = []
     begin = end = documents = 0
     for first_document, first_token, batch in read_log(log, start, stop):

@@ -16,8 +16,9 @@ from pydantic import ValidationError
 from shardwright.errors import RunError
 from shardwright.formats.checksums import checksum_file, checksum_json
 from shardwright.reading.manifests import MANIFEST, UNFINISHED, VERSION
+from shardwright.runners.tails import Tail, staged_tails
 from shardwright.runners.workspace import Site
-from shardwright.schemas.manifest import Manifest
+from shardwright.schemas.manifest import FileRecord, Manifest
 from shardwright.steps.journal import write_whole
 
 
@@ -93,21 +94,33 @@ def fingerprinted(manifest: Manifest) -> Manifest:
 def stage(site: Site, manifest: Manifest) -> None:
     """Declare the staged build whole."""
     _refuse_foreign_files(site, manifest)
-    if lost := _lost(manifest, site.staging):
-        site.clear()
-        raise RunError(f"{site.staging / lost[0]} was deleted or altered before the build was done. Run again.")
+    _refuse_lost(site, manifest, site.staging)
     sync_folders(site.staging, _names(manifest))
     write_whole(site.staging / MANIFEST, manifest.to_bytes())
 
 
-def _lost(manifest: Manifest, *folders: Path) -> list[str]:
+def _lost(site: Site, manifest: Manifest, *folders: Path) -> list[str]:
     """The files that are in none of these folders. Without them, an old file would pass under the new manifest."""
     sizes = {file.path: file.size for file in manifest.every_file()}
+    begun = {tail.name for tail in staged_tails(site, manifest) if tail.fits}
 
     def holds(path: Path, size: int | None) -> bool:
         return os.path.lexists(path) and size in (None, path.lstat().st_size)
 
-    return [name for name in _names(manifest) if not any(holds(each / name, sizes.get(name)) for each in folders)]
+    whole = (name for name in _names(manifest) if name not in begun)
+    return [name for name in whole if not any(holds(each / name, sizes.get(name)) for each in folders)]
+
+
+def _refuse_lost(site: Site, manifest: Manifest, folder: Path) -> None:
+    if lost := _lost(site, manifest, folder):
+        site.clear()
+        raise RunError(f"{folder / lost[0]} was deleted or altered before the build was done. Run again.")
+
+
+def borrowed_files(site: Site, manifest: Manifest, last: Manifest) -> list[FileRecord]:
+    """The last build's files that will be the start of the new one's."""
+    names = {tail.name for tail in staged_tails(site, manifest)}
+    return [file for file in last.every_file() if file.path in names]
 
 
 def awaited(site: Site, inputs: Mapping[str, str]) -> bool:
@@ -115,7 +128,7 @@ def awaited(site: Site, inputs: Mapping[str, str]) -> bool:
     becoming = _read_json(site.folder / UNFINISHED).get("becoming")
     if manifest := read_manifest(site.staging):
         folders = [site.staging, site.folder] if becoming == manifest.fingerprint else [site.staging]
-        return manifest.inputs == inputs and not _lost(manifest, *folders)
+        return manifest.inputs == inputs and not _lost(site, manifest, *folders)
     moved = read_manifest(site.folder) if becoming else None
     return moved is not None and moved.fingerprint == becoming
 
@@ -152,7 +165,12 @@ def commit(site: Site) -> None:
         names, last = _names(manifest), last_build(site)
         _refuse_foreign_files(site, manifest)
         ours = _ours(site) | {*names, MANIFEST}
+        for tail in staged_tails(site, manifest):
+            if tail.must_copy:
+                tail.stage_whole()
+        untouched = not is_marked(site)
         _mark(folder, "a run is replacing its files, or was stopped while it did", ours, manifest.fingerprint)
+        _append_tails(folder, staged_tails(site, manifest), untouched)
         if not last or last.fingerprint != manifest.fingerprint:
             _disable_views_of(site)
         for name in names:
@@ -161,6 +179,7 @@ def commit(site: Site) -> None:
                 os.replace(site.staging / name, folder / name)
         for name in sorted(ours - {*names, MANIFEST}):
             (folder / name).unlink(missing_ok=True)
+        _refuse_lost(site, manifest, folder)
         sync_folders(folder, names)
         write_whole(site.state / MANIFEST, manifest.to_bytes(), sync=False)
         os.replace(site.staging / MANIFEST, folder / MANIFEST)
@@ -168,6 +187,19 @@ def commit(site: Site) -> None:
     site.clear()
     (folder / UNFINISHED).unlink()
     sync_folders(folder, [])
+
+
+def _append_tails(folder: Path, tails: list[Tail], untouched: bool) -> None:
+    """This is where a commit needs room. If it fails, a folder that was whole is made so again."""
+    try:
+        for tail in tails:
+            tail.append()
+    except BaseException:
+        if untouched:
+            for tail in tails:
+                tail.take_back()
+            (folder / UNFINISHED).unlink()
+        raise
 
 
 def renew(folder: Path, files: Mapping[str, bytes]) -> list[str]:

@@ -202,6 +202,9 @@ class RunLoop:
         self._work.settle()
         manifest = commit.fingerprinted(manifest)
         commit.renew(site.staging, _located(planned.node, manifest, site))
+        borrowed = commit.borrowed_files(site, manifest, last.manifest) if last and last.manifest else []
+        for name, fault in self._digests.altered_outputs(site.folder, borrowed).items():
+            raise RunError(f"The new build begins with the tokens in {site.folder / name}, which {fault}. Run again.")
         commit.stage(site, manifest)
         commit.commit(site)
         self._digests.learn_outputs(site.folder, manifest.every_file())

@@ -37,7 +37,7 @@ class Layout(NamedTuple):
     marked: bool = False  # it had one
 
 
-def _declared(name: str, options: Options) -> str | None:
+def declared_format(name: str, options: Options) -> str | None:
     if options.format != "auto":
         return options.format
     extension = _EXTENSION.search(name.lower())
@@ -71,7 +71,7 @@ def sniff(name: str, raw: Stream, options: Options) -> Layout:
     for signature, problem in _SIGNATURES.items():
         if signature.match(head):
             raise FileFault(problem)
-    declared = _declared(name, options)
+    declared = declared_format(name, options)
     if head.startswith(b"PAR1" if declared == "parquet" else b"PAR1\x15"):
         return Layout("parquet", plain, head, content)
     if head.startswith((b"ARROW1\0\0", b"\xff\xff\xff\xff")):

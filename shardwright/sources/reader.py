@@ -16,7 +16,7 @@ from shardwright.batches.rows import FileTally, Rows, Tally
 from shardwright.errors import DataError
 from shardwright.sources import delimited, json_lines, json_values, probing, streams, text, units
 from shardwright.sources.files import Blocks, InputFile, check_unchanged, open_raw
-from shardwright.sources.layout import TABLES, Layout, sniff
+from shardwright.sources.layout import TABLES, Layout, declared_format, sniff
 from shardwright.sources.options import Options
 from shardwright.sources.records import BATCH_BYTES, BATCH_ROWS, FileFault, Records
 from shardwright.sources.selection import select
@@ -66,6 +66,10 @@ class Reader:
             "exclude_ids": blake3("\n".join(sorted(excluded)).encode()).hexdigest() if excluded else None,
             "invalid_text": options.invalid_text,
         }
+
+    def meaning_of(self, name: str) -> tuple[str | None, str | None]:
+        """All that a file's name decides about its rows. Equal bytes with an equal meaning give equal rows."""
+        return declared_format(name, self._options), name if name in self._named_by_row else None
 
     def bundle(self, files: Iterable[InputFile], unit_bytes: int) -> Iterator[Unit | InputFile]:
         """Runs of small files as units, and each larger file as itself, for `survey`. Reads nothing."""

@@ -22,11 +22,12 @@ from shardwright.steps.journal import Journal
 from shardwright.steps.measure import Extent, Measured, common_tokenizer, measure
 from shardwright.steps.mixing.sampled import as_sampled, sampled_runs
 from shardwright.steps.sharding.feed import Feed, StoredFeed, Totals, join
-from shardwright.steps.sharding.joiner import Target
+from shardwright.steps.sharding.lending import find_lenders
 from shardwright.steps.sharding.parts import PartSettings
 from shardwright.steps.sharding.runs import Shuffle, StoredRun
 from shardwright.steps.sharding.splits import Splitter, check_filled, check_splits, refuse_resplitting
 from shardwright.steps.sharding.stream_feed import StreamFeed
+from shardwright.steps.sharding.writing import Target
 from shardwright.steps.stored import Stored
 from shardwright.steps.stream import Stream
 
@@ -114,7 +115,8 @@ class WriteShard(WritingStep):
         first = (
             replace(target, folder=job.scratch / "in-order", documents_per_shard=1 << 20) if self.shuffle else target
         )
-        shards = join(feeds, first, job.work, job.journal)
+        lenders = {} if self.shuffle else find_lenders(job.earlier, job.folder, target.format, target.dtype)
+        shards = join(feeds, first, job.work, job.journal, lenders)
         totals = Totals()
         inputs = Inputs(inputs=[feed.conclude(totals) for feed in feeds])
         self._check_counts(job.name, shards, totals)

@@ -6,7 +6,7 @@ import pytest
 
 from shardwright import Error
 from shardwright.steps.sharding import cache
-from tests.project import Project, contents, texts
+from tests.project import Project, contents, ids, texts
 
 
 @pytest.fixture
@@ -46,6 +46,44 @@ def test_only_an_added_file_is_tokenized(built):
     built.write("data/aa.jsonl", texts(4, 9))
     (built.root / "data/c.jsonl").unlink()
     assert rerun(built) == ("data/aa.jsonl was added; data/c.jsonl was removed", 4)
+
+
+@pytest.mark.parametrize("settings", [{}, {"splits": {"validation": 0.3}, "shuffle": True}, {"format": "fast-llm"}])
+def test_renamed_swapped_or_copied_files_tokenize_nothing(built, settings):
+    data = built.root / "data"
+    (data / "a.jsonl").rename(data / "a1.JSON")
+    built.write("data/c.jsonl", texts(31, 2))
+    assert rerun(built.pipeline(documents_per_shard=50, **settings))[1] == 31
+    for old, new in ("b", "x"), ("c", "b"), ("x", "c"):
+        (data / f"{old}.jsonl").rename(data / f"{new}.jsonl")
+    assert rerun(built)[1] == 0
+    shutil.copy(data / "b.jsonl", data / "b2.jsonl")
+    assert rerun(built)[1] == 0
+
+
+def test_a_pattern_put_first_renames_the_files_outside_the_project_but_keeps_their_tokens(project, tmp_path_factory):
+    old, new = (tmp_path_factory.mktemp(name) / "part.jsonl" for name in ("old", "new"))
+    project.write(old, texts(30))
+    project.write(new, texts(4, 1))
+    project.pipeline({"path": [str(old)]}).run()
+    assert rerun(project.pipeline({"path": [str(new), str(old)]}))[1] == 4
+    assert ids(project.corpus)[3:5] == ["part.jsonl:4", f"{old.parent.name}/part.jsonl:1"]
+
+
+def test_a_new_name_that_changes_the_rows_is_tokenized(built):
+    built.write("excluded.txt", "data/a.jsonl:2\ndata/bb.jsonl:3\n")
+    built.pipeline({"exclude_ids": "excluded.txt"}).run()
+    for old, new, rows in ("a.jsonl", "aa.jsonl", 30), ("b.jsonl", "bb.jsonl", 30), ("c.jsonl", "c.txt", 1):
+        (built.root / "data" / old).rename(built.root / "data" / new)
+        assert rerun(built)[1] == rows
+
+
+def test_files_of_one_name_in_two_inputs_keep_their_own_new_names(project, tmp_path_factory):
+    paths = [str(project.write(tmp_path_factory.mktemp("in") / "a.jsonl", texts(5, seed))) for seed in (0, 1)]
+    tokenize = [{"type": "tokenize", "name": name, "tokenizer": "tokenizer"} for name in "xy"]
+    sources = [{"type": "source", "path": path} for path in paths]
+    project.steps(sources[0], tokenize[0], sources[1], tokenize[1], {"type": "write-shard", "input": ["x", "y"]}).run()
+    assert rerun(project.pipeline({"path": paths}))[1] == 0
 
 
 def test_storage_settings_tokenize_nothing(built, monkeypatch):

@@ -7,7 +7,7 @@ from shardwright.runners import pipeline
 from shardwright.sources import files
 from shardwright.steps.journal import read_frames
 from shardwright.steps.reporter import Reporter
-from shardwright.steps.sharding import account, joiner
+from shardwright.steps.sharding import account, joiner, writing
 from tests.project import contents, texts
 
 
@@ -47,7 +47,7 @@ def test_a_plan_for_a_cluster_leaves_hashing_to_the_workers(project, monkeypatch
 
 @pytest.mark.parametrize("shuffle", [False, True])
 def test_too_many_shards_are_refused_before_they_are_written(project, monkeypatch, shuffle):
-    monkeypatch.setattr(joiner, "MOST_SHARDS", 50)
+    monkeypatch.setattr(writing, "MOST_SHARDS", 50)
     for number in range(4):
         project.write(f"data/{number}.jsonl", padded(number))
     with pytest.raises(DataError, match=r"more than 50 shards.*Raise `documents_per_shard` from 2 to 100"):

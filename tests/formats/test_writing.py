@@ -28,7 +28,7 @@ def write(folder, documents, format, size=7, dtype="uint16"):
 
 def read_back(stem, start, stop):
     batches = []
-    for outline, blocks in read_spool(stem, "uint16", start, stop):
+    for outline, blocks in read_spool(*spool_files(stem), "uint16", start, stop):
         copies = [block.copy() for block in blocks]
         assert all(block.nbytes <= spool._READ_BYTES for block in copies)
         batches.append(replace(outline, tokens=np.concatenate([np.zeros(0, "uint16"), *copies])))

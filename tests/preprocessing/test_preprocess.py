@@ -11,7 +11,7 @@ from click.testing import CliRunner
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
 from shardwright.cli.main import cli
-from shardwright.steps.sharding.joiner import Seal
+from shardwright.steps.sharding.writing import Seal
 from tests.independent import write_megatron
 from tests.project import TOKENIZER, encoded, texts
 

@@ -21,7 +21,8 @@ LATER_STEPS = [
     {"type": "read-dataset", "name": "mix", "sequence_length": 16},
     {"type": "convert", "name": "fast", "input": "corpus"},
 ]
-each_build = pytest.mark.parametrize("rebuild", [False, True], ids=["first-build", "rebuild"])
+each_build = pytest.mark.parametrize("kind", ["first-build", "rebuild", "growth"])
+each_rebuild = pytest.mark.parametrize("kind", ["rebuild", "growth"])
 
 
 def padded(count, seed):
@@ -32,18 +33,21 @@ def padded(count, seed):
 class Scene:
     """A project that is about to be built, or rebuilt, and can be put back to that moment."""
 
-    def __init__(self, project, rebuild):
+    def __init__(self, project, kind):
         self.project, self._saved = project, project.root / "saved"
         project.write("data/a.jsonl", padded(12, 1))
         project.write("data/b.jsonl.gz", gzip.compress(padded(24, 2), compresslevel=0))
         project.build.mkdir()
-        settings = {"shuffle": True, "splits": {"validation": 0.3}, "then": LATER_STEPS}
-        if rebuild:
+        settings = {"shuffle": kind != "growth", "splits": {"validation": 0.3}, "then": LATER_STEPS}
+        if kind == "growth":  # some shards are kept, and the last ones extended
+            project.pipeline(documents_per_shard=20, **settings).run()
+            project.write("data/c.jsonl", texts(12, 3))
+        if kind == "rebuild":
             project.write("data/c.jsonl", texts(30, 3))
             project.pipeline(documents_per_shard=30, split_seed=1, **settings).run()
             (project.root / "data/c.jsonl").unlink()
             project.write("data/ab.jsonl", texts(3, 4))
-        project.pipeline(documents_per_shard=50 if rebuild else 20, **settings)
+        project.pipeline(documents_per_shard=50 if kind == "rebuild" else 20, **settings)
         shutil.copytree(project.build, self._saved, symlinks=True)
         self._old = self._folders()
         shutil.rmtree(project.build)
@@ -87,8 +91,8 @@ class Scene:
 
 @each_build
 @pytest.mark.parametrize("part", range(SLICES))
-def test_killed_at_every_commit_point(project, rebuild, part):
-    scene, killed = Scene(project, rebuild), 0
+def test_killed_at_every_commit_point(project, kind, part):
+    scene, killed = Scene(project, kind), 0
     points = range(1 + part, scene.points + 1, SLICES)
     for point in points:
         killed += Run(project, prepare=at_point(project, point)).end() == -signal.SIGKILL
@@ -97,8 +101,8 @@ def test_killed_at_every_commit_point(project, rebuild, part):
 
 
 @each_build
-def test_signalled_at_random_moments_again_and_again(project, rebuild):
-    scene, rng, statuses = Scene(project, rebuild), random.Random(SOAK), set()
+def test_signalled_at_random_moments_again_and_again(project, kind):
+    scene, rng, statuses = Scene(project, kind), random.Random(SOAK), set()
     for turn in range(6 * (1 + 5 * SOAK)):
         for number in rng.sample([signal.SIGINT, signal.SIGTERM, signal.SIGKILL], 3):
             run = Run(project, workers=rng.randint(1, 3))
@@ -113,27 +117,29 @@ def test_signalled_at_random_moments_again_and_again(project, rebuild):
 
 
 @each_build
-def test_the_state_is_deleted_after_a_kill(project, rebuild):
-    scene = Scene(project, rebuild)
+def test_the_state_is_deleted_after_a_kill(project, kind):
+    scene = Scene(project, kind)
     for point in scene.some_points(10, seed=1):
         Run(project, prepare=at_point(project, point)).end()
         shutil.rmtree(project.build / ".state")
         scene.check_rerun(point, workers=1)
 
 
-def test_the_state_is_deleted_under_a_running_rebuild(project):
-    scene = Scene(project, rebuild=True)
+@each_rebuild
+def test_the_state_is_deleted_under_a_running_rebuild(project, kind):
+    scene = Scene(project, kind)
     for point in scene.some_points(12, seed=2):
         delete = at_point(project, point, lambda: shutil.rmtree(project.build / ".state", ignore_errors=True))
         assert Run(project, prepare=delete).end() in (0, 1)
         scene.check_rerun(point, workers=1)
 
 
-def test_the_disk_is_full_at_a_commit_point(project):
+@each_rebuild
+def test_the_disk_is_full_at_a_commit_point(project, kind):
     def fail():
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
-    scene, refused = Scene(project, rebuild=True), 0
+    scene, refused = Scene(project, kind), 0
     for point in scene.some_points(10, seed=3):
         run = Run(project, prepare=at_point(project, point, fail))
         if run.end():  # a shortcut that can't be saved is no error

@@ -52,6 +52,15 @@ class User:
             (self.project.root / name).unlink()
             del self.rows[name]
 
+    def rename_file(self):
+        old = self._some_file()
+        new = f"data/{self.rng.choice('abcxyz')}{old[6:]}"
+        if old != "data/m.jsonl" and new not in self.rows:
+            (self.project.root / old).rename(self.project.root / new)
+            self.rows[new] = self.rows.pop(old)
+            kept = old in self.held and self.limit is None
+            self.held = self.held - {old, new} | ({new} if kept else set())
+
     def touch_file(self):
         os.utime(self.project.root / self._some_file())
 
@@ -80,7 +89,7 @@ class User:
             self.held.clear()
 
     def edit(self):
-        common = [self.add_file, self.change_file, self.remove_file, self.change_storage]
+        common = [self.add_file, self.change_file, self.remove_file, self.rename_file, self.change_storage]
         rare = [self.touch_file, self.change_marker, self.change_limit, self.change_view, self.delete_state]
         edit = self.rng.choice([*common * 3, *rare, self.damage_shard])
         edit()
@@ -97,7 +106,11 @@ class User:
 
 
 @pytest.mark.parametrize("seed", range(4 * (1 + 10 * SOAK)))
-def test_edits_end_in_the_bytes_of_a_clean_build(project, monkeypatch, seed):
+@pytest.mark.parametrize("storage", ["any", "kept in place"])
+def test_edits_end_in_the_bytes_of_a_clean_build(project, monkeypatch, seed, storage):
+    if storage == "kept in place":
+        for key, value in {"format": "megatron", "dtype": "auto", "shuffle": False, "split_seed": 0}.items():
+            monkeypatch.setitem(STORAGE, key, [value])
     monkeypatch.setattr(cache, "PIECE_TOKENS", 500)  # several pieces to a file
     user, history = User(project, rng := random.Random(seed)), []
     for _ in range(12):

@@ -126,6 +126,33 @@ def test_a_staged_file_that_vanishes_never_lets_the_old_one_pass_as_new(project)
     assert rows_to_finish(project) == 12
 
 
+@pytest.mark.parametrize("call, text", [("replace", "inputs.json"), ("replace", "UNFINISHED"), ("replace", "00.idx")])
+@pytest.mark.parametrize("event", ["deleted", "altered", "cut short", "replaced", "backed up", "input removed"])
+def test_a_stopped_run_does_not_rely_on_the_shards_that_it_meant_to_keep(project, call, text, event):
+    small_files(project).run()
+    large(project, "data/d.jsonl", 2, 8)
+    stop(project, call, f"{text}'")
+    first, last, backup = project.corpus / "corpus_00000.bin", project.corpus / "corpus_00003.bin", project.root / "old"
+    before = last.read_bytes()
+    if event == "deleted":
+        shutil.rmtree(project.corpus)
+    elif event == "altered":
+        first.write_bytes(first.read_bytes()[::-1])
+    elif event == "cut short":
+        last.write_bytes(before[:2])
+    elif event == "replaced":
+        other = Project(project.root / "other")
+        other.write("data/a.jsonl", texts(36, 5))
+        other.pipeline(documents_per_shard=10).run()
+        shutil.copytree(other.corpus, project.corpus, dirs_exist_ok=True)
+    elif event == "backed up":
+        os.link(last, backup)
+    else:
+        (project.root / "data/c.jsonl").unlink()
+    rows_to_finish(project)
+    assert event != "backed up" or backup.read_bytes() == before
+
+
 def test_a_half_committed_view_is_never_completed_over_new_data(project):
     small_files(project).pipeline(documents_per_shard=10, then=[VIEW])
     stop(project, "replace", "view/corpus_00002.bin")

@@ -14,11 +14,11 @@ from shardwright.steps.job import Job
 from shardwright.steps.journal import Journal
 from shardwright.steps.measure import Extent
 from shardwright.steps.sharding.feed import StoredFeed, Totals, join
-from shardwright.steps.sharding.joiner import Seal, Target
 from shardwright.steps.sharding.parts import PartSettings
 from shardwright.steps.sharding.runs import StoredRun
 from shardwright.steps.sharding.splits import Splitter
 from shardwright.steps.sharding.stream_feed import StreamFeed
+from shardwright.steps.sharding.writing import Seal, Target
 from shardwright.steps.stream import Stream
 
 

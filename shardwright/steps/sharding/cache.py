@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -55,7 +55,15 @@ class Kept:
     build: EarlierBuild
     begins: Counter[str]  # by split
     counts: Counter[str]
-    records: list[SourceFileRecord]
+    records: list[SourceFileRecord]  # under the names that the files have now
+    labels: dict[str, str]  # each file's label now, by its label in that build
+
+    def named(self, name: str) -> "Kept":
+        """A copy, for a file of this name that has the bytes of the one file here."""
+        [record] = self.records
+        labels = {file_label(record.name): file_label(name)}
+        record = record if record.name == name else record.model_copy(update={"name": name})
+        return Kept(self.build, self.begins, self.counts.copy(), [record], labels)
 
     def absorb(self, following: "Kept") -> bool:
         """Small files are copied together."""
@@ -63,6 +71,9 @@ class Kept:
             return False
         if self.counts.total() + following.counts.total() > self.build.piece_documents:
             return False
+        if any(label in self.labels for label in following.labels):  # two inputs of that build had files of one name
+            return False
+        self.labels |= following.labels
         self.counts += following.counts
         self.records += following.records
         return True
@@ -72,7 +83,9 @@ class Kept:
         return max(1, -(-self.counts.total() // self.build.piece_documents))
 
     def runs(self) -> dict[str, StoredRun]:
-        return {s: self.build.runs[s].cut(self.begins[s], self.begins[s] + n) for s, n in self.counts.items()}
+        renamed = {old: new for old, new in self.labels.items() if old != new}
+        runs = {s: self.build.runs[s].cut(self.begins[s], self.begins[s] + n) for s, n in self.counts.items()}
+        return {split: replace(run, renamed=renamed) for split, run in runs.items()} if renamed else runs
 
     def tallies(self) -> dict[int, FileTally]:
         return {
@@ -99,19 +112,26 @@ def find_kept(
     spans: bool,
 ) -> dict[str, Kept]:
     """By name, the files that need no tokenizing. `spans` says whether the new build wants them."""
-    offers: defaultdict[str, list[Kept]] = defaultdict(list)
-    for dataset in earlier:
-        for kept in _offers(dataset, stream.recipe, spans):
-            offers[kept.records[0].name].append(kept)
-    likely = [file for file in files if any(kept.records[0].size == file.size for kept in offers.get(file.name, []))]
+    meaning_of = stream.fused.reader.meaning_of
+    offers = [kept for dataset in earlier for kept in _offers(dataset, stream.recipe, spans)]
+    # By content, and then by name. A file prefers its own tokens, which lie beside its neighbours'.
+    table: defaultdict[tuple[object, ...], dict[int | None, Kept]] = defaultdict(dict)
+    for kept in offers:
+        [record] = kept.records
+        for name in record.name, None:
+            table[record.digest, meaning_of(record.name), name].setdefault(
+                record.given if record.limited else None, kept
+            )
+    sizes = {kept.records[0].size for kept in offers}
+    likely = [file for file in files if file.size in sizes]
     digests = dict(zip((file.name for file in likely), known.of_inputs(likely), strict=True))
     found: dict[str, Kept] = {}
     for file in files:
-        for kept in offers.get(file.name, []):
+        content = digests.get(file.name), meaning_of(file.name)
+        for kept in (kept for name in (file.name, None) for kept in table.get((*content, name), {}).values()):
             record = kept.records[0]
-            fits = limit == record.given if record.limited else limit is None or record.given < limit
-            if fits and record.digest == digests.get(file.name):
-                found[file.name] = kept
+            if limit == record.given if record.limited else limit is None or record.given < limit:
+                found[file.name] = kept.named(file.name)
                 break
         if limit is not None:
             if file.name not in found:
@@ -130,7 +150,7 @@ def _offers(dataset: Stored, recipe: str, spans: bool) -> Iterator[Kept]:
         for record in given.files if given.recipe == recipe and not (spans and given.spans_dropped) else []:
             counts = Counter(record.documents)
             if all(build.intact(split, begins[split], begins[split] + n) for split, n in counts.items()):
-                yield Kept(build, begins, counts, [record])
+                yield Kept(build, begins, counts, [record], {})
             begins = begins + counts
         before = before + Counter(given.documents)
 

@@ -4,15 +4,18 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Any
 
 from shardwright.formats.checksums import checksum_json
 from shardwright.schemas.inputs import InputRecord
 from shardwright.schemas.manifest import ShardRecord
 from shardwright.steps.journal import Journal
-from shardwright.steps.sharding.joiner import Joined, Joiner, Piece, Target
+from shardwright.steps.sharding.joiner import Joined, Joiner, Piece
+from shardwright.steps.sharding.lending import Lender
 from shardwright.steps.sharding.parts import PartSettings, SplitRun
 from shardwright.steps.sharding.runs import PIECE_TOKENS, CountedRun
+from shardwright.steps.sharding.writing import Target
 from shardwright.steps.work import Work
 
 
@@ -41,17 +44,26 @@ class Feed(ABC):
         """Add to the totals, and describe what was given."""
 
 
-def join(feeds: Sequence[Feed], target: Target, work: Work, journal: Journal) -> list[ShardRecord]:
+def join(
+    feeds: Sequence[Feed], target: Target, work: Work, journal: Journal, lenders: Mapping[str, Lender] = {}
+) -> list[ShardRecord]:
     """Write the feeds' documents as shards, going on from wherever the journal ends."""
-    joiner = _resumed(feeds, target, work, journal)
+    joiner = _resumed(feeds, target, work, journal, lenders)
     for number, feed in enumerate(feeds):
         for piece in feed.pieces():
             joiner.add(number, piece)
     return joiner.finish()
 
 
-def _resumed(feeds: Sequence[Feed], target: Target, work: Work, journal: Journal) -> Joiner:
-    entries = journal.read()
+def _resumed(
+    feeds: Sequence[Feed], target: Target, work: Work, journal: Journal, lenders: Mapping[str, Lender]
+) -> Joiner:
+    def has_its_lenders(entry: Joined | ShardRecord) -> bool:
+        marks = entry.marks.items() if isinstance(entry, Joined) else ()
+        borrowed = ((lenders.get(target.shard_name(*key)), mark.lender) for key, mark in marks if mark.lender)
+        return all(lender and lender.data.blake3 == checksum for lender, checksum in borrowed)
+
+    entries = list(takewhile(has_its_lenders, journal.read()))
     kept: list[Joined] = []
     for number, feed in enumerate(feeds):
         own = [entry for entry in entries if isinstance(entry, Joined) and entry.feed == number]
@@ -60,7 +72,7 @@ def _resumed(feeds: Sequence[Feed], target: Target, work: Work, journal: Journal
         if count < len(own) or not feed.finished:
             break
     sealed = {entry.name: entry for entry in entries if isinstance(entry, ShardRecord)}
-    return Joiner(target, work, journal, kept, sealed)
+    return Joiner(target, work, journal, kept, sealed, lenders)
 
 
 class StoredFeed(Feed):

@@ -65,7 +65,10 @@ class MakePart(Task[Part]):
 
     def runs(self, part: Part, rows_before: int = 0) -> dict[str, Run]:
         dtype = self.settings.dtype
-        return {split: SpoolRun(0, n, self._stem(split), dtype, rows_before) for split, n in part.counts.items()}
+        return {
+            split: SpoolRun(0, n, *spool_files(self._stem(split)), dtype, rows_before)
+            for split, n in part.counts.items()
+        }
 
     def run(self) -> Part:
         # Parts are not synced, so one that an earlier run left is trusted only if its checksum holds.

@@ -1,8 +1,8 @@
 """Runs: documents in order, somewhere on disk. They are passed around in place of the tokens."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Protocol, Self
@@ -55,12 +55,13 @@ class CountedRun(Run, Readable):
 
 @dataclass(frozen=True)
 class SpoolRun(Run):
-    stem: Path
+    data: Path
+    log: Path
     dtype: str
     rows_before: int = 0  # known only at the join, for a unit that starts in the middle of a file
 
     def outlined(self) -> Iterator[Outlined]:
-        for outline, blocks in read_spool(self.stem, self.dtype, self.start, self.stop):
+        for outline, blocks in read_spool(self.data, self.log, self.dtype, self.start, self.stop):
             yield replace(outline, origins=replace(outline.origins, row=outline.origins.row + self.rows_before)), blocks
 
 
@@ -86,6 +87,7 @@ class StoredRun(CountedRun):
 
     extents: Sequence[Extent]
     shuffle: Order | None = None
+    renamed: Mapping[str, str] = field(default_factory=dict)  # new labels for its origins
 
     @classmethod
     def whole(cls, extents: Sequence[Extent], shuffle: Order | None = None) -> Self:
@@ -103,7 +105,7 @@ class StoredRun(CountedRun):
         offsets = self._offsets
         low = int(np.searchsorted(offsets, run.start, "right")) - 1
         high, skipped = int(np.searchsorted(offsets, run.stop)), int(offsets[low])
-        return type(self)(run.start - skipped, run.stop - skipped, self.extents[low:high])
+        return replace(self, start=run.start - skipped, stop=run.stop - skipped, extents=self.extents[low:high])
 
     def share(self, number: int, count: int) -> Self:
         """One of `count` nearly equal cuts."""
@@ -115,13 +117,18 @@ class StoredRun(CountedRun):
 
     def batches(self) -> Iterator[Documents]:
         if self.shuffle:
-            return self._gathered(self.shuffle, self._offsets)
-        return (batch for shard, begin, end in self._ranges() for batch in shard.batches(begin, end))
+            return map(self._relabelled, self._gathered(self.shuffle, self._offsets))
+        return (self._relabelled(batch) for shard, begin, end in self._ranges() for batch in shard.batches(begin, end))
 
     def outlined(self) -> Iterator[Outlined]:
         if self.shuffle:
             return super().outlined()
-        return ((passage.outline, passage.blocks()) for found in self._ranges() for passage in passages(*found))
+        found = (passage for documents in self._ranges() for passage in passages(*documents))
+        return ((self._relabelled(passage.outline), passage.blocks()) for passage in found)
+
+    def _relabelled(self, batch: Documents) -> Documents:
+        labels = [self.renamed.get(label, label) for label in batch.origins.labels]
+        return replace(batch, origins=replace(batch.origins, labels=labels))
 
     def _ranges(self) -> Iterator[tuple[Shard, int, int]]:
         for extent, offset in zip(self.extents, self._offsets.tolist(), strict=False):

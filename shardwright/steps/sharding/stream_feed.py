@@ -19,9 +19,10 @@ from shardwright.steps.sharding.account import Account, Receipt, stamps
 from shardwright.steps.sharding.cache import Kept, Merged, find_kept
 from shardwright.steps.sharding.cutting import Survey, spooled_units, stop_spooling, unit_size
 from shardwright.steps.sharding.feed import Feed, Totals
-from shardwright.steps.sharding.joiner import Piece, Target
+from shardwright.steps.sharding.joiner import Piece
 from shardwright.steps.sharding.parts import Part, PartSettings, SplitRun, TokenizeUnit
 from shardwright.steps.sharding.runs import Run
+from shardwright.steps.sharding.writing import Target
 from shardwright.steps.stream import Pass, Stream
 from shardwright.steps.work import Shared, Ticket, ahead
 from shardwright.tokenization.finishing import NO_SPANS, NOTHING_TO_LEARN
