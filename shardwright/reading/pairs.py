@@ -2,17 +2,17 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
-from itertools import chain, pairwise, repeat
+from itertools import pairwise, repeat
 from typing import Any, NamedTuple, SupportsIndex, cast, overload
 
 import numpy as np
 
 from shardwright.batches.ragged import Array
+from shardwright.errors import Error
 from shardwright.formats.faults import FaultError, damaged
 from shardwright.formats.megatron import MegatronShard, read_header
 from shardwright.formats.shard import Shard
 from shardwright.formats.storage import open_storage
-from shardwright.formats.tables import chunks
 from shardwright.reading.catalog import discover
 from shardwright.reading.chain import MOST_MAPPED_SHARDS, Chain
 from shardwright.reading.ordering import Order
@@ -64,6 +64,7 @@ class Pairs(Chain):
         super().__init__([ShardRef(p.name, TRAIN, ref.data, p.index_file) for p, ref in zip(pairs, found, strict=True)])
         self._vocab_size = vocab_size
         self._firsts, self._mapped = np.array(self._first_sequences), dict[int, _Mapped]()
+        self._mixed = len({shard.dtype for shard in self._shards.values()}) > 1
         for shard in self.every_shard():
             shard.check()
 
@@ -104,6 +105,8 @@ class Pairs(Chain):
         Wherever that can't be done or finds a wrong ID, they are loaded one by one, so an error comes in its turn.
         """
         one_by_one = map(self.load, numbers)
+        if self._mixed:
+            return one_by_one
         positions = self._firsts.searchsorted(numbers, "right") - 1
         tags, stored, edges, end = [], [], [0], 0
         for position, number in zip(positions.tolist(), (numbers - self._firsts[positions]).tolist(), strict=True):
@@ -129,9 +132,12 @@ class Pairs(Chain):
         return mapped.tag(number) if mapped else super().tag(sequence)
 
     def _map(self, position: int) -> _Mapped | None:
-        """None for a URL, and for a shard whose dtype is not the common one."""
-        shard = cast(MegatronShard, self.shard(position))
-        if shard.dtype != self.dtype or not (tables := shard.mapped_tables()):
+        """None for a URL, and for a file that is gone: reading from that says so."""
+        try:
+            shard = cast(MegatronShard, self.shard(position))
+            if not (tables := shard.mapped_tables()):
+                return None
+        except Error:
             return None
         if len(self._mapped) >= MOST_MAPPED_SHARDS:
             self._mapped.clear()
@@ -173,13 +179,26 @@ class Epoch:
         return self._pairs.load(self._order[position.__index__()])
 
     def __iter__(self) -> Iterator[Seq]:
-        runs = (_as_array(self._order[first:stop]) for first, stop in chunks(0, len(self), _AT_ONCE))
-        return chain.from_iterable(map(self._pairs.load_many, runs))
+        return _Loop(self._pairs, self._order)
 
     @property
     def lengths(self) -> Array:
         """The number of tokens in each sequence, in this order. No token is read."""
         return self._pairs.lengths[_as_array(self._order)]
+
+
+class _Loop(Iterator[Seq]):
+    """Unlike a generator, it can be pickled, and goes on after a sequence that raised an error."""
+
+    def __init__(self, pairs: Pairs, order: Order) -> None:
+        self._pairs, self._left = pairs, order
+        self._ready: Iterator[Seq] = iter(())
+
+    def __next__(self) -> Seq:
+        if seq := next(self._ready, None):
+            return seq
+        self._ready, self._left = self._pairs.load_many(_as_array(self._left[:_AT_ONCE])), self._left[_AT_ONCE:]
+        return next(self._ready)
 
 
 def _as_array(order: Order) -> Array:

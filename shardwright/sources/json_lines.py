@@ -65,6 +65,8 @@ def _picker(keys: tuple[str, ...], names: list[str]) -> Callable[[Any], Any] | N
     """What takes these keys' values from an object that has these names."""
     if len(present := set(names)) < len(names):
         return None  # of a repeated key, simdjson takes the first value and the others take the last
+    if "\0" in "".join(keys):
+        return None  # it ends a key there
     if not present.issuperset(keys):
         return lambda row: [row[key] if key in present else None for key in keys]
     return itemgetter(*keys) if keys[1:] else lambda row: (row[keys[0]],)

@@ -74,7 +74,22 @@ def test_a_loop_over_an_epoch_gives_each_sequence_as_its_own_array(tmp_path, mon
     assert {seq.tag: seq.data.tolist() for seq in read} == expected
     assert tags(read) == [epoch[position].tag for position in range(len(expected))]
     assert tags(pickle.loads(pickle.dumps(epoch))[::-3]) == tags(read[::-3])
+    next(loop := iter(epoch))
+    assert tags(pickle.loads(pickle.dumps(loop))) == tags(loop) == tags(read[1:])
     assert all(data.dtype == np.int32 and data.flags.owndata and data.flags.writeable for _, data in read)
+
+
+def test_a_file_that_is_gone_fails_only_its_own_sequences(six):
+    reader = reader_of(*six)
+    loop, found = iter(reader.epoch()), []
+    six[1].with_suffix(".bin").unlink()
+    for _ in range(42):
+        try:
+            found.append(next(loop).data.item(0))
+        except shardwright.Error:
+            found.append(None)
+    assert found == [first for first in (0, None, 2, 3, 4, 5) for _ in range(7)]
+    assert (list(loop), reader.tag(7)) == ([], "s1/doc-0/seq-0")
 
 
 @pytest.mark.parametrize(

@@ -38,3 +38,8 @@ def test_short_and_long_lines_mean_what_the_json_module_says(tmp_path, padding):
     assert [row for row, _ in result.bad] == [number for number, row in enumerate(wanted, 2) if row is None]
     assert result.rows[1:] == [row for row in wanted if row]
     assert len(result.rows) > 500
+
+
+def test_a_key_with_a_nul_in_it_is_not_taken_for_its_start(tmp_path):
+    line = json.dumps({"a": "wrong", "a\0b": "right", "pad": "x" * 2000}).encode()
+    assert read_bytes(tmp_path, "a.jsonl", line, columns={"text": "a\0b"}).rows == [{"text": "right"}]
