@@ -7,7 +7,7 @@ while it is under way the folder is marked, so that readers refuse it. The mark 
 import json
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,7 @@ from shardwright.reading.manifests import MANIFEST, UNFINISHED, VERSION
 from shardwright.runners.tails import Tail, staged_tails
 from shardwright.runners.workspace import Site
 from shardwright.schemas.manifest import FileRecord, Manifest
+from shardwright.steps.digests import Digests
 from shardwright.steps.journal import write_whole
 
 
@@ -102,7 +103,7 @@ def stage(site: Site, manifest: Manifest) -> None:
 def _lost(site: Site, manifest: Manifest, *folders: Path) -> list[str]:
     """The files that are in none of these folders. Without them, an old file would pass under the new manifest."""
     sizes = {file.path: file.size for file in manifest.every_file()}
-    begun = {tail.name for tail in staged_tails(site, manifest) if tail.fits}
+    begun = {tail.file.path for tail in staged_tails(site, manifest) if tail.fits}
 
     def holds(path: Path, size: int | None) -> bool:
         return os.path.lexists(path) and size in (None, path.lstat().st_size)
@@ -119,7 +120,7 @@ def _refuse_lost(site: Site, manifest: Manifest, folder: Path) -> None:
 
 def borrowed_files(site: Site, manifest: Manifest, last: Manifest) -> list[FileRecord]:
     """The last build's files that will be the start of the new one's."""
-    names = {tail.name for tail in staged_tails(site, manifest)}
+    names = {tail.file.path for tail in staged_tails(site, manifest)}
     return [file for file in last.every_file() if file.path in names]
 
 
@@ -127,6 +128,8 @@ def awaited(site: Site, inputs: Mapping[str, str]) -> bool:
     """Whether a stopped run left a whole build of these very datasets, which only needs `commit`."""
     becoming = _read_json(site.folder / UNFINISHED).get("becoming")
     if manifest := read_manifest(site.staging):
+        if becoming != manifest.fingerprint and staged_tails(site, manifest):
+            return False  # it relies on the old files and needs room, so a rerun first checks that it is still right
         folders = [site.staging, site.folder] if becoming == manifest.fingerprint else [site.staging]
         return manifest.inputs == inputs and not _lost(site, manifest, *folders)
     moved = read_manifest(site.folder) if becoming else None
@@ -153,9 +156,25 @@ def _refuse_foreign_files(site: Site, manifest: Manifest) -> None:
 
 
 def abandon(site: Site) -> None:
-    """Drop a staged build that is not `awaited`."""
-    if (site.staging / MANIFEST).exists():
+    """Drop a staged build that is not `awaited`. If its files are all there, a rerun can go on from its journal."""
+    manifest = read_manifest(site.staging)
+    if manifest and not is_marked(site) and not _lost(site, manifest, site.staging):
+        (site.staging / MANIFEST).unlink()
+    elif (site.staging / MANIFEST).exists():
         site.clear()
+
+
+def resume(site: Site, digests: Digests) -> bool:
+    """Finish a commit that was stopped, unless the old files that it keeps have changed meanwhile."""
+    manifest = read_manifest(site.staging)
+    for tail in staged_tails(site, manifest) if manifest else []:
+        tail.prepare()
+        tail.append()
+        if digests.altered_outputs(site.folder if tail.in_place else site.staging, [tail.file]):
+            site.clear()
+            return False
+    commit(site)
+    return True
 
 
 def commit(site: Site) -> None:
@@ -165,14 +184,13 @@ def commit(site: Site) -> None:
         names, last = _names(manifest), last_build(site)
         _refuse_foreign_files(site, manifest)
         ours = _ours(site) | {*names, MANIFEST}
-        for tail in staged_tails(site, manifest):
-            if tail.must_copy:
-                tail.stage_whole()
-        untouched = not is_marked(site)
-        _mark(folder, "a run is replacing its files, or was stopped while it did", ours, manifest.fingerprint)
-        _append_tails(folder, staged_tails(site, manifest), untouched)
-        if not last or last.fingerprint != manifest.fingerprint:
-            _disable_views_of(site)
+        views = {} if last and last.fingerprint == manifest.fingerprint else dict(_views_of(site))
+        with _appending(staged_tails(site, manifest), [folder, *views]):
+            _mark(folder, "a run is replacing its files, or was stopped while it did", ours, manifest.fingerprint)
+            for view, files in views.items():
+                _mark(view, f"the data beneath it, in {folder.name!r}, was rebuilt", files)
+        for view, files in views.items():
+            _disable(view, files)
         for name in names:
             if os.path.lexists(site.staging / name):
                 (folder / name).parent.mkdir(exist_ok=True)
@@ -189,16 +207,25 @@ def commit(site: Site) -> None:
     sync_folders(folder, [])
 
 
-def _append_tails(folder: Path, tails: list[Tail], untouched: bool) -> None:
-    """This is where a commit needs room. If it fails, a folder that was whole is made so again."""
+@contextmanager
+def _appending(tails: list[Tail], folders: list[Path]) -> Iterator[None]:
+    """Append the tails once the block has marked the folders, the dataset's first.
+
+    This is where a commit needs room. If it fails, folders that were whole are made so again.
+    """
+    whole = [folder for folder in folders if not (folder / UNFINISHED).exists()]
+    for tail in tails:
+        tail.prepare()
     try:
+        yield
         for tail in tails:
             tail.append()
     except BaseException:
-        if untouched:
+        if folders[0] in whole:
             for tail in tails:
                 tail.take_back()
-            (folder / UNFINISHED).unlink()
+            for folder in reversed(whole):
+                (folder / UNFINISHED).unlink(missing_ok=True)
         raise
 
 
@@ -218,14 +245,12 @@ def _mark(folder: Path, reason: str, files: Iterable[str], becoming: str | None 
     sync_folders(folder, [])
 
 
-def _disable_views_of(site: Site) -> None:
+def _disable(view: Path, ours: set[str]) -> None:
     """A trainer would follow a view's links into the new data, so the view loses its indexes until it is rebuilt."""
-    for view, ours in _views_of(site):
-        _mark(view, f"the data beneath it, in {site.folder.name!r}, was rebuilt", ours)
-        for name in sorted(ours - {MANIFEST}):
-            if not name.startswith("trace/") and not (view / name).is_symlink():
-                (view / name).unlink(missing_ok=True)
-        sync_folders(view, [])
+    for name in sorted(ours - {MANIFEST}):
+        if not name.startswith("trace/") and not (view / name).is_symlink():
+            (view / name).unlink(missing_ok=True)
+    sync_folders(view, [])
 
 
 def _views_of(site: Site) -> Iterator[tuple[Path, set[str]]]:

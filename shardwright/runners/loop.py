@@ -116,7 +116,8 @@ class RunLoop:
         node = planned.node
         completed = commit.awaited(site, _fingerprints(inputs))
         if not self._dry:
-            (commit.commit if completed else commit.abandon)(site)
+            completed = completed and commit.resume(site, self._digests)
+            commit.abandon(site)
         elif completed and not planned.forced:
             return StepResult(node.name, node.type, "would-build", _STAGED, 0, site.folder, None)
         last, reasons = self._compare(planned, inputs, site)
@@ -203,7 +204,8 @@ class RunLoop:
         manifest = commit.fingerprinted(manifest)
         commit.renew(site.staging, _located(planned.node, manifest, site))
         borrowed = commit.borrowed_files(site, manifest, last.manifest) if last and last.manifest else []
-        for name, fault in self._digests.altered_outputs(site.folder, borrowed).items():
+        if faults := self._digests.altered_outputs(site.folder, borrowed):
+            name, fault = min(faults.items())
             raise RunError(f"The new build begins with the tokens in {site.folder / name}, which {fault}. Run again.")
         commit.stage(site, manifest)
         commit.commit(site)

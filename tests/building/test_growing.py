@@ -90,18 +90,29 @@ def test_a_kept_shard_may_be_a_link_to_another_disk(built):
     assert rebuild(built) == ["kept", "kept", "extended"]
 
 
-def test_a_disk_that_fills_while_a_shard_is_extended_leaves_the_old_dataset(built, monkeypatch):
+@pytest.mark.parametrize("linked", [False, True])
+@pytest.mark.parametrize("then", ["make room", "undo", "force"])
+def test_a_disk_that_fills_in_the_commit_leaves_the_old_dataset_and_its_views(built, monkeypatch, linked, then):
     def fill(source, target, size):
         target.write(source.read(10))
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
+    built.pipeline(documents_per_shard=20, then=[{"type": "resegment", "max_tokens": 8}]).run()
     before = contents(built.build)
-    built.write("data/c.jsonl", texts(4, 2))
+    if linked:
+        os.link(built.corpus / "corpus_00002.bin", built.root / "backup.bin")
+    added = built.write("data/c.jsonl", texts(4, 2))
     with monkeypatch.context() as patched:
         patched.setattr(tails.shutil, "copyfileobj", fill)
         with pytest.raises(shardwright.Error, match="Make room"):
             built.run()
-    assert contents(built.build) == before
+        assert contents(built.build) == before
+        assert not list(built.build.glob(".state/**/*.bin"))
+        if then == "undo":
+            added.unlink()
+            assert [result.status for result in built.run()] == ["up-to-date"] * 2
+        elif then == "force":
+            assert built.run(force="corpus")[0].rows_read == 54
     assert built.run()[0].rows_read == 0
     assert contents(built.build) == built.clean_build()
 

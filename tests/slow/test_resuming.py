@@ -153,6 +153,22 @@ def test_a_stopped_run_does_not_rely_on_the_shards_that_it_meant_to_keep(project
     assert event != "backed up" or backup.read_bytes() == before
 
 
+@pytest.mark.parametrize("call, text", [("replace", "UNFINISHED"), ("replace", "00.idx")])
+@pytest.mark.parametrize("name", ["corpus_00000.bin", "corpus_00003.bin"])
+def test_a_stopped_commit_is_not_finished_over_other_tokens(project, call, text, name):
+    small_files(project).run()
+    large(project, "data/d.jsonl", 2, 8)
+    stop(project, call, f"{text}'")
+    with (project.corpus / name).open("r+b") as file:
+        file.write(b"\x07\x01")
+    manifest = (project.corpus / "manifest.json").read_bytes()
+    project.write("data/e.jsonl", b"{oops\n")
+    assert Run(project).end() == 1
+    assert (project.corpus / "manifest.json").read_bytes() == manifest
+    (project.root / "data/e.jsonl").unlink()
+    rows_to_finish(project)
+
+
 def test_a_half_committed_view_is_never_completed_over_new_data(project):
     small_files(project).pipeline(documents_per_shard=10, then=[VIEW])
     stop(project, "replace", "view/corpus_00002.bin")
