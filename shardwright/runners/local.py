@@ -21,6 +21,7 @@ from shardwright.steps.reporter import Reporter
 from shardwright.steps.work import Task
 
 _PR_SET_PDEATHSIG = 1
+_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD = -1, -2, -3
 _SIGNALS = {signal.SIGINT, signal.SIGTERM}
 
 
@@ -31,8 +32,16 @@ def die_with_parent(parent: int) -> None:
         os._exit(1)
 
 
+def _keep_freed_memory() -> None:
+    """Each batch frees what the next one asks for. glibc would give it back, and have every page faulted in again."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        for setting, size in (_M_MMAP_THRESHOLD, 32 << 20), (_M_TRIM_THRESHOLD, 64 << 20), (_M_TOP_PAD, 8 << 20):
+            mallopt(setting, size)
+
+
 def _serve(connection: Connection, parents_end: Connection, parent: int) -> None:
     die_with_parent(parent)
+    _keep_freed_memory()
     parents_end.close()  # or `recv` would never see the parent go
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole group, and the parent does the stopping
     signal.signal(signal.SIGTERM, signal.SIG_DFL)

@@ -10,7 +10,7 @@ import numpy as np
 from shardwright.batches.ragged import Array
 from shardwright.errors import DataError, did_you_mean
 
-BATCH_BYTES = 2_000_000
+BATCH_BYTES = 4_000_000
 BATCH_ROWS = 8192  # tokenizing a row takes over a kilobyte of memory, however short it is
 MAX_ROW_BYTES = 512 << 20
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from shardwright.sources.files import BLOCK, InputFile
 
 _BUNDLE_FILES = 512
+_TAPERED = 16  # ranges, beside which four more cost little
 _EXPANSION = 4  # what compression is taken to save, since bundling looks at no content
 _UNCOMPRESSED = (".jsonl", ".ndjson", ".json", ".txt", ".md", ".csv", ".tsv")
 
@@ -54,14 +55,14 @@ def bundle(files: Iterable[InputFile], unit_bytes: int) -> Iterator[Unit | Input
         yield whole(held)
 
 
-def _ranges(size: int, count: int) -> Iterator[tuple[int, int]]:
-    blocks = -(-size // BLOCK)
-    return pairwise(min(size, blocks * n // count * BLOCK) for n in range(count + 1))
-
-
 def by_bytes(file: InputFile, unit_bytes: int) -> list[Unit]:
-    count = max(1, -(-file.size // max(unit_bytes, BLOCK)))
-    return [Unit((file,), end - begin, True, begin=begin) for begin, end in _ranges(file.size, count)]
+    """Equal ranges, except that many of them end in smaller ones, so that the workers finish together."""
+    count, blocks = max(1, -(-file.size // max(unit_bytes, BLOCK))), -(-file.size // BLOCK)
+    quarters = [*range(0, 4 * count, 4)]
+    if count >= _TAPERED:
+        quarters[-2:] = [4 * count - left for left in (8, 6, 4, 3, 2, 1)]
+    starts = sorted({blocks * quarter // (4 * count) * BLOCK for quarter in quarters})
+    return [Unit((file,), end - begin, True, begin=begin) for begin, end in pairwise([*starts, file.size])]
 
 
 def by_groups(file: InputFile, sizes: Sequence[int], unit_bytes: int) -> list[Unit] | None:

@@ -4,13 +4,15 @@ import os
 import random
 import subprocess
 import sys
+from itertools import accumulate
 
 import pytest
 from blake3 import blake3
 
 from shardwright.batches.rows import Tally
 from shardwright.errors import DataError
-from shardwright.sources.files import digest_blocks
+from shardwright.sources.files import InputFile, digest_blocks
+from shardwright.sources.units import by_bytes
 from tests.sources.driver import MIB, jsonl, open_files, read, read_bytes
 
 
@@ -48,6 +50,16 @@ def test_a_cut_beside_a_line_break_loses_and_repeats_nothing(tmp_path, shift, li
     cut = read_bytes(tmp_path, "a.jsonl", data, unit_bytes=MIB, limit=limit)
     assert cut.units[0].describe() == "a.jsonl, bytes 0 to 1048576"
     assert (cut.places, [row for row, _ in cut.bad]) == (["a.jsonl:1", "a.jsonl:4"], [3] if limit else [3, 5])
+
+
+@pytest.mark.parametrize("unit_blocks", [1, 2, 5, 32])
+@pytest.mark.parametrize("size", [0, 1, 15 * MIB, 16 * MIB + 1, 77 * MIB - 1, 900 * MIB])
+def test_ranges_cover_a_file_in_whole_blocks(size, unit_blocks):
+    units = by_bytes(InputFile("a", "a", size, ""), unit_blocks * MIB)
+    assert [unit.begin for unit in units] + [size] == [0, *accumulate(unit.size for unit in units)]
+    assert all(unit.begin % MIB == 0 and min(size, 1) <= unit.size <= unit_blocks * MIB for unit in units)
+    if (size, unit_blocks) == (900 * MIB, 32):
+        assert [unit.size // MIB for unit in units[-7:]] == [31, 16, 15, 8, 8, 8, 8]
 
 
 def test_a_row_late_in_a_large_file_is_excluded_by_its_place(tmp_path):
