@@ -17,7 +17,7 @@ from shardwright.formats.columns import sync_file, write_behind
 
 # A record's body size, documents, tokens and JSON size. The body is the JSON, int64 arrays, and the ids' text.
 _RECORD = struct.Struct("<4q")
-_READ_BYTES = 1 << 18  # stays in the processor's cache while it is hashed and written
+_READ_BYTES = 1 << 22  # smaller blocks are slower to write: the kernel caches them in smaller pieces
 _MOST_DOCUMENTS = 1 << 16  # about, in one outline
 
 # Documents without their tokens, and those tokens end to end. A block is valid only until the next is drawn.
