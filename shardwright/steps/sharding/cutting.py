@@ -6,7 +6,6 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import chain, count, pairwise
-from math import isqrt
 from pathlib import Path
 
 from shardwright.sources.files import BLOCK, InputFile
@@ -17,17 +16,13 @@ from shardwright.steps.work import Shared, Task, Work
 
 _POLL_SECONDS = 0.01
 _MOST_UNITS = 200_000
-_UNIT_OVERHEAD = BLOCK // 4  # each unit costs about as much as tokenizing this many bytes
 _ENOUGH = "enough"
 
 
 def unit_size(total: int, workers: int, slow: bool) -> int:
-    """Small enough that the last unit keeps nobody waiting, and large enough that the parent keeps up.
-
-    The wait grows with a unit's size and the overhead with their number, so the best size is a square root.
-    """
-    share = total // workers
-    wanted = min(share // 32, 4 * BLOCK) if slow else min(isqrt(share * _UNIT_OVERHEAD), 32 * BLOCK)
+    """Small enough that the last unit keeps nobody waiting, and large enough that the parent keeps up."""
+    units_each, most_blocks = (32, 4) if slow else (20, 32)
+    wanted = min(total // (units_each * workers), most_blocks * BLOCK)
     return max(wanted // BLOCK, total // _MOST_UNITS // BLOCK, 1) * BLOCK
 
 
