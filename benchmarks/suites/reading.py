@@ -34,14 +34,17 @@ def timed(bench: Bench, job: str, prefix: Path) -> dict[str, float]:
 
 def random_reads(bench: Bench) -> Iterator[Result]:
     seconds = timed(bench, "reads", write_pair(bench, 50_000, 2048))
-    for name, label, peers in [
+    checked = "megatron-core, copied and checked"
+    for name, label, rivals in [
         ("open", "open()[i]", ["megatron-core", "RETURNN"]),
-        ("MegatronDataset", "MegatronDataset[i]", ["megatron-core", "megatron-core, copied and checked", "RETURNN"]),
-        ("epoch", "an epoch, with tags", ["RETURNN"]),  # megatron-core has no tags
+        ("MegatronDataset", "MegatronDataset[i]", [checked, "RETURNN"]),
+        ("epoch", "an epoch, with tags", [checked, "RETURNN"]),
     ]:
         yield Result(f"{label}: one read", seconds[name] / READS * 1e6, " µs")
-        for peer in peers:
-            yield Result(f"{label}: speed against {peer}", seconds[peer] / seconds[name], "×", at_least=1)
+        # megatron-core alone gives a view and touches no token, so it sets no target for what must copy and check.
+        for peer in dict.fromkeys(["megatron-core", *rivals]):
+            least = 1 if peer in rivals else None
+            yield Result(f"{label}: speed against {peer}", seconds[peer] / seconds[name], "×", at_least=least)
 
 
 def large_index(bench: Bench) -> Iterator[Result]:
