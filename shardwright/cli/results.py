@@ -108,7 +108,8 @@ def _mixture(blend: Blend, configs: Sequence[str]) -> Iterator[str]:
     if configs:
         yield f"configs: {', '.join(map(escaped, configs))}"
     for trainer, refusal in blend.refusals.items():
-        yield f"no config for {escaped(trainer)}: {escaped(refusal)}"
+        if blend.is_for(trainer):
+            yield f"no config for {escaped(trainer)}: {escaped(refusal)}"
 
 
 def _sources(blend: Blend) -> Iterator[str]:

@@ -10,6 +10,7 @@ from typing import Any, Literal, Self
 from pydantic import SerializerFunctionWrapHandler, computed_field, model_serializer
 
 from shardwright.formats.format import Format
+from shardwright.reading.mixtures.later_keys import without_defaults
 from shardwright.reading.mixtures.mixture import Blend
 from shardwright.reading.refs import ShardRef
 from shardwright.schemas.fields import Record
@@ -116,7 +117,10 @@ class Manifest(Record):
     @model_serializer(mode="wrap")
     def _later_keys_only_if_set(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
         """A new key in other manifests would change their fingerprints, and rebuild all that is made from them."""
-        return {key: value for key, value in serialize(self).items() if value or key not in _LATER_KEYS}
+        dumped = {key: value for key, value in serialize(self).items() if value or key not in _LATER_KEYS}
+        if dumped.get("mixture"):
+            dumped["mixture"] = without_defaults(self.mixture, dumped["mixture"])
+        return dumped
 
     @computed_field  # type: ignore[prop-decorator]
     @property

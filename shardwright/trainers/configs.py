@@ -40,4 +40,6 @@ class Config:
 
 
 def configs(mixture: Mixture, places: Places) -> list[Config]:
-    return [import_module(f"shardwright.trainers.{name}").config(mixture, places) for name in _WRITERS]
+    """A trainer that was not asked for keeps only its refusal, which `inspect` and replay go by."""
+    made = [import_module(f"shardwright.trainers.{name}").config(mixture, places) for name in _WRITERS]
+    return [each if mixture.is_for(each.trainer) else Config(each.trainer, refusal=each.refusal) for each in made]

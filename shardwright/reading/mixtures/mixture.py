@@ -16,6 +16,7 @@ from shardwright.reading.manifests import (
     recorded_checksum,
     refuse_unfinished,
 )
+from shardwright.reading.mixtures.later_keys import later
 from shardwright.reading.mixtures.schedule import Schedule
 from shardwright.reading.refs import TRAIN, ShardRef
 from shardwright.storage.faults import FaultError, damaged
@@ -84,7 +85,12 @@ class Blend:
     partition_epoch: int
     samples: dict[str, int]  # by split
     sources: list[MixtureInput]
-    refusals: dict[str, str] = field(default_factory=dict, kw_only=True)  # by trainer: why it got no config
+    refusals: dict[str, str] = field(default_factory=dict, kw_only=True)  # by trainer: why it can have no config
+    # Those that were asked for, if not all.
+    trainers: list[str] | None = field(default=None, kw_only=True, metadata=later(decides_samples=False))
+
+    def is_for(self, trainer: str) -> bool:
+        return self.trainers is None or trainer.lower() in self.trainers
 
     def sources_of(self, split: str) -> list[MixtureInput]:
         """Those that give it samples."""

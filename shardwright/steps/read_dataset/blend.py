@@ -71,3 +71,16 @@ def warnings(blend: Blend) -> Iterator[str]:
             yield f"{name} is repeated {epochs:,.1f} times. Lower its weight or the token_budget, unless that is meant."
         elif not epochs:
             yield f"{name} gives no sample at all. Raise its weight or the token_budget."
+
+
+def default_budget_notes(blend: Blend) -> Iterator[str]:
+    """Says what the default budget comes to, where the weights make it something else than one epoch of each input."""
+    epochs = blend.epochs()
+    if all(round(each, 2) == 1 for each in epochs.values()):
+        return
+    most, least = max(epochs, key=epochs.__getitem__), min(epochs, key=epochs.__getitem__)
+    yield (
+        f"Without a token_budget there are as many samples as the inputs hold together, {blend.samples[TRAIN]:,}. "
+        f"With these weights that is not one epoch of each: it is {epochs[most]:,.2f} of {most} "
+        f"and {epochs[least]:,.2f} of {least}."
+    )

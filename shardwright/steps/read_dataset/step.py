@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from shardwright.core.job import Job, WritingStep
 from shardwright.core.measure import Measured, measure
@@ -20,6 +20,7 @@ from shardwright.schemas.manifest import Manifest, TokenizerRecord
 from shardwright.steps.read_dataset import blend
 from shardwright.steps.read_dataset.packing import PackShard
 from shardwright.storage.locations import is_url
+from shardwright.trainers.compatibility import TRAINERS
 from shardwright.trainers.configs import Config, Places, configs
 from shardwright.writers.views.manifest import attach_tokenizer, view_folder
 
@@ -34,7 +35,9 @@ class ReadDataset(WritingStep):
     step_copies_tokens = False
 
     input: str | list[str] | dict[str, Weight] | None = Field(  # type: ignore[assignment]
-        default=None, description="One dataset, a list (weighted by size), or {name: weight} in shares of tokens."
+        default=None,
+        description="One dataset, a list (weighted by size), or {name: weight} in shares of tokens. A weight of 0 "
+        "leaves that input out, with its held-out splits.",
     )
     sequence_length: PositiveLength = Field(description="The tokens in a sample.")
     packing: Literal["auto", "concatenate", "best-fit", "none"] = Field(
@@ -46,7 +49,9 @@ class ReadDataset(WritingStep):
         default="shuffled", description="The order of each input's training samples, anew in each of its epochs."
     )
     token_budget: PositiveCount | None = Field(
-        default=None, description="Training samples times their length. Default: one epoch of every input."
+        default=None,
+        description="Training samples times their length. Default: as many samples as the inputs hold together. "
+        "Without weights that is one epoch of each. With weights, some inputs repeat and others are not finished.",
     )
     pad: Length | None = Field(default=None, description="The ID that fills up a sample. Default: the end marker.")
     seed: Annotated[PositiveCount, Field(lt=2**32)] = Field(
@@ -56,6 +61,28 @@ class ReadDataset(WritingStep):
     root: str | Path | None = Field(
         default=None, description="Where the trainer will see `output`. Default: its absolute path here."
     )
+    trainers: list[Literal["megatron", "fast-llm", "returnn"]] | None = Field(
+        default=None, description="The trainers to write configs and print notices for. Default: all."
+    )
+
+    @field_validator("input")
+    @classmethod
+    def _some_weight(cls, given: Any) -> Any:
+        if isinstance(given, dict) and given and not any(given.values()):
+            raise ValueError("every weight is 0, which leaves nothing to blend; give one input a weight")
+        return given
+
+    def input_names(self) -> list[str]:
+        return list(self._weights() or super().input_names())
+
+    def _weights(self) -> dict[str, float] | None:
+        given = self.input
+        return {name: weight for name, weight in given.items() if weight} if isinstance(given, dict) else None
+
+    def _trainers(self) -> list[str] | None:
+        """None for all of them, however that was spelt."""
+        chosen: list[str] = sorted({*(self.trainers or ())})
+        return None if self.trainers is None or len(chosen) == len(TRAINERS) else chosen
 
     def recorded_settings(self) -> dict[str, Any]:
         """Without `root`, which only moves the configs' paths."""
@@ -66,17 +93,21 @@ class ReadDataset(WritingStep):
         if self.token_budget is not None and self.token_budget < self.sequence_length:
             raise SettingError("token_budget", f"this is less than one sample of {self.sequence_length:,} tokens.")
         settings = super().recorded_settings()
-        del settings["root"]
+        del settings["root"], settings["trainers"]
+        if (trainers := self._trainers()) is not None:
+            settings["trainers"] = trainers
         # The inputs' names and order decide the order of the samples.
-        weights = self.input if isinstance(self.input, dict) else None
-        return settings | {"sources": self.input_names(), "weights": weights}
+        return settings | {"sources": self.input_names(), "weights": self._weights()}
 
     def idle_settings(self, inputs: Sequence[Traits]) -> dict[str, str | None]:
         untrained = None if any(given.has_train for given in inputs) else "when no input has a `train` split"
         pairs = "on preference pairs, each of which is one sample" if any(i.has_pairs for i in inputs) else None
         full = self.packing == "concatenate" or (self.packing == "auto" and not any(i.span_kinds for i in inputs))
+        no_returnn = self.trainers is not None and "returnn" not in self.trainers
         return {
-            **dict.fromkeys(("token_budget", "partition_epoch", "order"), untrained),
+            **dict.fromkeys(("token_budget", "order"), untrained),
+            "partition_epoch": "without `returnn` in `trainers`" if no_returnn else untrained,
+            "root": "without `trainers`, whose configs it is for" if self.trainers == [] else None,
             "packing": None if self.packing == "none" else pairs,
             "pad": "on concatenated samples, which are full" if full else pairs,
         }
@@ -111,7 +142,8 @@ class ReadDataset(WritingStep):
             preference=preference,
             partition_epoch=self.partition_epoch,
             samples=self._samples(sources),
-            sources=blend.weighted(sources, self.input if isinstance(self.input, dict) else None),
+            sources=blend.weighted(sources, self._weights()),
+            trainers=self._trainers(),
         )
         files, attached = attach_tokenizer(job)
         dtypes, remainder = {member.dtype for member in members}, _remainder(sources)
@@ -185,6 +217,12 @@ class ReadDataset(WritingStep):
     def _with_configs(self, job: Job, manifest: Manifest, record: Blend) -> Manifest:
         for warning in blend.warnings(record):
             job.reporter.warn(warning)
+        for name in super().input_names():
+            if name not in self.input_names():
+                job.reporter.note(f"{name} has a weight of 0, so it is left out, with its held-out splits.")
+        if self._weights() and not self.token_budget:
+            for note in blend.default_budget_notes(record):
+                job.reporter.note(note)
         made = self._configs(manifest, job.folder, job.output)
         for config in made:
             for note in config.notes:

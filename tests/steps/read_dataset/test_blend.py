@@ -148,7 +148,8 @@ def test_an_unfinished_input_is_refused_by_name(two):
         ({"pad": 60_000}, "outside the vocabulary"),
         ({"seed": 0}, "seed"),
         ({"root": "data"}, "absolute path"),
-        ({"input": {"a": 0}}, "more than 0"),
+        ({"input": {"a": 0, "b": "0%"}}, "every weight is 0"),
+        ({"input": {"a": -1, "b": 1}}, "at least 0"),
         ({"input": ["a", "a"]}, "twice"),
         ({"input": {}}, "input"),
         ({"input": []}, "input"),
@@ -157,3 +158,30 @@ def test_an_unfinished_input_is_refused_by_name(two):
 def test_settings_that_cannot_work(two, settings, message):
     with pytest.raises(shardwright.Error, match=message):
         mix(two, **settings)
+
+
+def test_a_weight_of_0_and_a_list_of_all_trainers_change_nothing(two):
+    mix(two, input={"b": 1})
+    before = contents(two.build / "mix")
+    mix(two, input={"a": 0, "b": 1}, trainers=["returnn", "megatron", "fast-llm"])
+    assert contents(two.build / "mix") == before
+    assert "trainers" not in two.manifest("mix")["mixture"]
+
+
+def test_only_the_chosen_trainers_get_configs_and_notices(two):
+    mix(two, packing="none", partition_epoch=1000)
+    assert "no config for RETURNN" in two.command("run").stdout
+    two.file.write_text(f"{two.file.read_text()}  trainers: [fast-llm]\n")
+    said = two.command("run")
+    assert two.manifest("mix")["located"] == ["fast_llm_config_training.yaml"]
+    assert not (two.build / "mix/megatron.args").exists()
+    assert "Megatron" not in said.stdout + said.stderr and "RETURNN" not in said.stdout + said.stderr
+    assert "`partition_epoch` has no effect without `returnn`" in said.stderr
+
+
+def test_the_run_says_what_the_default_budget_comes_to(two):
+    mix(two, input={"a": 1, "b": 1})
+    said = two.command("run", "--output", "other")
+    assert "together, 120. With these weights that is not one epoch of each: it is 3.00 of a and 0.60 of b" in (
+        said.stdout + said.stderr
+    )
