@@ -48,5 +48,5 @@ def test_the_digest_changes_exactly_when_the_samples_do(project, first):
 def test_the_digest_survives_a_move_and_an_upgrade(project, first):
     shutil.move(project.build, project.root / "moved")
     assert streams(project.root / "moved/mix") == first
-    stored = ["9778ce4d9d9e51d87a90dcdf5e052d62", ""]  # checkpoints hold such values
+    stored = ["9778ce4d9d9e51d87a90dcdf5e052d62", "0d5c8ca532c566302b7188f89fa7d1cd"]  # as in checkpoints
     assert [digest for digest, _ in first] == stored
