@@ -32,6 +32,12 @@ def pytest_collection():
         gc.enable()
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    with patch.dict(os.environ, SHARDWRIGHT_CACHE=str(tmp_path_factory.mktemp("cache"))):
+        yield
+
+
 @pytest.fixture(scope="module", autouse=True)
 def _small_process():
     """A tokenizer that was loaded here leaves tens of megabytes, which glibc would keep."""

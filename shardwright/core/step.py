@@ -91,10 +91,6 @@ class Scope:
         self.shortcuts.append(file.keep_digests)
         return file
 
-    @property
-    def tokenizer_summaries(self) -> Path:
-        return state_folder(self.output) / "tokenizers"
-
 
 class Stage(ABC):
     """A stream step, checked and ready to run. It is pickled once a run, and loaded once a worker."""
@@ -114,10 +110,6 @@ class Stage(ABC):
     def start(self, reporter: Reporter) -> None:
         """Settle and announce how it will work: once, in the parent, and only if there are rows to read."""
         return
-
-    def rehearse(self) -> None:
-        """Settle as `start` does, for an estimate: saying nothing and writing nothing."""
-        self.start(Reporter())
 
     def conclude(self, dropped: Mapping[str, int], noted: Mapping[str, int], reporter: Reporter) -> None:
         """Warn of what the whole stream's counts show."""

@@ -29,7 +29,7 @@ def describe_tokenizer(name: str, scope: Scope) -> tuple[TokenizerRecord, dict[s
     from shardwright.tokenization.summary import prepare
 
     files = find_tokenizer(name, None, scope.base)
-    return record_of(files, prepare(files, "text", False, False, scope.tokenizer_summaries)), {MAIN_FILE: files.text}
+    return record_of(files, prepare(files, "text", False, False)), {MAIN_FILE: files.text}
 
 
 def record_of(files: "TokenizerFiles", prepared: "Prepared") -> TokenizerRecord:

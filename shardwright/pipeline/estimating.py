@@ -11,7 +11,7 @@ from shardwright.batches.ragged import Array
 from shardwright.batches.rows import RowFailure, Rows, Tally
 from shardwright.core.dataset import StoredDataset
 from shardwright.core.digests import Digests, Unchecked
-from shardwright.core.reporter import Estimate
+from shardwright.core.reporter import Estimate, Reporter
 from shardwright.core.splits import Splitter
 from shardwright.core.step import Step
 from shardwright.core.stream import Stream, through
@@ -105,7 +105,7 @@ class _Sampler:
         if not (files := [file for file in files if file.size]):
             return totals
         for stage in self._stream.fused.stages:
-            stage.rehearse()
+            stage.start(Reporter())
         settled: dict[str, Array] = {}
         for file, place, weight in _places(files):
             if (rate := settled.get(file.name)) is None:

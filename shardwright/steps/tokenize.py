@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from os import PathLike, fspath
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, JsonValue, StrictBool
@@ -17,7 +16,6 @@ from shardwright.core.traits import Presence, Traits
 from shardwright.errors import SettingError
 from shardwright.schemas.fields import PositiveLength
 from shardwright.schemas.manifest import TokenizerRecord
-from shardwright.storage.durable import write_whole
 from shardwright.tokenization.allow_list import refusal
 from shardwright.tokenization.amending import amend, disputes
 from shardwright.tokenization.chat.notes import warnings_of
@@ -129,7 +127,7 @@ class Tokenize(StreamStep):
         )
         traits = replace(given, tokenizer=record, span_kinds=span_kinds, with_spans=with_spans, attachments=attachments)
         convert = chat if chat and is_chat else self._converter(given, prepared, finish, chat)
-        return _TokenizeStage(settings, traits, convert, prepared.encoder, markers, self.engine, prepared.summary, chat)
+        return _TokenizeStage(settings, traits, convert, prepared.encoder, markers, self.engine, prepared.spelled, chat)
 
     def _load(
         self, scope: Scope, is_chat: bool, has_tools: bool
@@ -146,14 +144,13 @@ class Tokenize(StreamStep):
             return self.special_tokens == "parse" or token in named or any(token in (text or "") for text in written)
 
         files, amended = amend(found, parses, [key for key in ("bos", "eos") if getattr(self, key) is True], scope.warn)
-        prepared = prepare(files, self.special_tokens, self.bos, self.eos, scope.tokenizer_summaries)
+        prepared = prepare(files, self.special_tokens, self.bos, self.eos)
         record = record_of(files, prepared)
         for warning in disputes(files, prepared, self.bos == "auto" and not is_chat):
             scope.warn(warning)
         if amended:  # the identity stays that of tokenizer.json, so that all datasets of one tokenizer can be mixed
-            bare = prepare(found, "text", False, False, scope.tokenizer_summaries)
+            bare = prepare(found, "text", False, False)
             record = record.model_copy(update={"identity": bare.encoder.definition.identity})
-            prepared = replace(prepared, summary=prepared.summary | bare.summary)
         return files, prepared, record, amended
 
     def _without_effect(self, roles: frozenset[str], is_chat: bool) -> Iterator[str]:
@@ -218,7 +215,7 @@ class _TokenizeStage(Stage):
     encoder: Encoder
     markers: Markers
     engine: str
-    summary: dict[Path, bytes]
+    spelled: dict[int, str]
     chat: "Chat | None"
     unprobed: bool = False
 
@@ -232,9 +229,6 @@ class _TokenizeStage(Stage):
         return self.convert(rows, tally)
 
     def start(self, reporter: Reporter) -> None:
-        for path, data in self.summary.items():
-            if path.parent.parent.is_dir():  # a run has made its `.state` by now
-                write_whole(path, data, sync=False)
         encoder, markers = self.encoder, self.markers
         reason = "`engine` is reference" if self.engine == "reference" else refusal(encoder.definition)
         self.unprobed = reason is None and self.convert is not self.chat
@@ -253,10 +247,6 @@ class _TokenizeStage(Stage):
         if encoder.definition.had_dropout:
             reporter.warn("The tokenizer's BPE dropout is turned off, because it would give other IDs in every run.")
 
-    def rehearse(self) -> None:
-        self.summary = {}
-        super().rehearse()
-
     def conclude(self, dropped: Mapping[str, int], noted: Mapping[str, int], reporter: Reporter) -> None:
         if CHOSEN in self.traits.span_kinds:
             from shardwright.trainers.fast_llm_mixture import PAIRS_WARNING
@@ -268,7 +258,7 @@ class _TokenizeStage(Stage):
             return
         encoder = self.encoder
         quotable = [token for token in encoder.definition.added if token.special and token.content not in encoder.parse]
-        encoded = encoder.reference.encode([token.content for token in quotable])
+        encoded = encoder.reference_ids([token.content for token in quotable])
         pieces = [token.id for token, ids in zip(quotable, encoded, strict=True) if token.id in ids]
         warning = (
             f"{count:,} {'document quotes' if count == 1 else 'documents quote'} a special token, which was encoded "
@@ -279,5 +269,4 @@ class _TokenizeStage(Stage):
         reporter.warn(warning)
 
     def _spell(self, ids: list[int]) -> str:
-        backend = self.encoder.reference.backend
-        return ", ".join(f"{backend.id_to_token(id)!r} (ID {id})" for id in ids)
+        return ", ".join(f"{self.spelled[id]!r} (ID {id})" for id in ids)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from shardwright import tuning
@@ -15,6 +16,7 @@ from shardwright.tokenization.allow_list import refusal
 from shardwright.tokenization.cutting import Cutter
 from shardwright.tokenization.definition import TokenizerDefinition
 from shardwright.tokenization.fast import FastEngine
+from shardwright.tokenization.memos import remembered
 from shardwright.tokenization.probe import probe_texts
 from shardwright.tokenization.reference import Reference
 
@@ -104,6 +106,14 @@ class Encoder:
             self._audit(texts, sizes)
         return Encoded(ids, [position for position in suspects if self.quotes(texts[position])])
 
+    def reference_ids(self, texts: Sequence[str]) -> list[Array]:
+        """For texts that every run asks about. The answer is a memo, so the reference need not be loaded."""
+        memo = remembered(
+            ["reference IDs", self.definition.text, sorted(self.parse), texts],
+            lambda: msgspec.msgpack.encode([ids.astype("<u4").tobytes() for ids in self.reference.encode(texts)]),
+        )
+        return [np.frombuffer(ids, "<u4") for ids in msgspec.msgpack.decode(memo)]
+
     def quotes(self, text: str) -> bool:
         """Whether the text holds a special token that isn't parsed."""
         return self._quotable.search(text) is not None
@@ -146,7 +156,7 @@ class Encoder:
     def _probe(self) -> str | None:
         texts = probe_texts(self.definition)
         try:
-            found, expected = self._fast.encode(texts), self.reference.encode(texts)
+            found, expected = self._fast.encode(texts), self.reference_ids(texts)
         except BaseException as error:  # a panic in Rust is no Exception
             if isinstance(error, KeyboardInterrupt | SystemExit):
                 raise

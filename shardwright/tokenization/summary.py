@@ -1,19 +1,17 @@
-"""What planning needs of a tokenizer. It is kept between runs, because loading a large one takes seconds."""
+"""What planning needs of a tokenizer. It is kept as a memo, because loading a large one takes seconds."""
 
 from collections.abc import Collection
-from contextlib import suppress
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Literal
 
 import msgspec
 
-from shardwright import __version__
-from shardwright.storage.checksums import checksum_bytes, checksum_json
+from shardwright.storage.checksums import checksum_bytes
 from shardwright.tokenization.definition import TokenizerDefinition, load
 from shardwright.tokenization.encoder import Encoder
 from shardwright.tokenization.files import TokenizerFiles
 from shardwright.tokenization.markers import Markers, find_markers
+from shardwright.tokenization.memos import recall, remember
 
 
 @dataclass(frozen=True)
@@ -21,6 +19,7 @@ class _Summary:
     definition: TokenizerDefinition  # with `text` left empty
     parse: frozenset[str]
     markers: Markers
+    spelled: dict[int, str]
     beside: dict[str, str]  # the checksums of the files in which the markers were looked for
 
 
@@ -28,26 +27,19 @@ class _Summary:
 class Prepared:
     encoder: Encoder
     markers: Markers
-    # A cache file to write, which saves the next run loading the tokenizer; empty if it exists.
-    summary: dict[Path, bytes]
+    spelled: dict[int, str]  # the text of each marker and added token, by its ID
 
 
 def prepare(
-    files: TokenizerFiles,
-    special_tokens: Literal["text", "parse"] | Collection[str],
-    bos: bool | str,
-    eos: bool | str,
-    summaries: Path,
+    files: TokenizerFiles, special_tokens: Literal["text", "parse"] | Collection[str], bos: bool | str, eos: bool | str
 ) -> Prepared:
-    """The encoder and the markers. Writes nothing.
-
-    If `summaries` has an entry for these files and settings, the tokenizer is loaded only on first use.
-    """
-    from tokenizers import __version__ as library
-
-    path = summaries / checksum_json([__version__, library, checksum_bytes(files.text), special_tokens, bos, eos])
-    if (known := _read(path)) and known.beside == _checksums(files, known.beside):
-        return Prepared(Encoder(replace(known.definition, text=files.text), known.parse), known.markers, {})
+    """The encoder and the markers. If these files and settings were seen before, no engine is loaded."""
+    inputs = ["summary", files.text, special_tokens, bos, eos]
+    if memo := recall(inputs):
+        known = msgspec.json.decode(memo, type=_Summary)
+        if known.beside == {name: checksum_bytes(files.beside(name) or b"") for name in known.beside}:
+            encoder = Encoder(replace(known.definition, text=files.text), known.parse)
+            return Prepared(encoder, known.markers, known.spelled)
 
     consulted: dict[str, str] = {}
 
@@ -58,22 +50,7 @@ def prepare(
 
     definition, parse, reference = load(files, special_tokens)
     markers = find_markers(replace(files, beside=beside), reference, bos, eos)
-    summary = msgspec.json.encode(_Summary(replace(definition, text=b""), parse, markers, consulted))
-    return Prepared(Encoder(definition, parse, reference), markers, {path: _sealed(summary)})
-
-
-def _checksums(files: TokenizerFiles, names: Collection[str]) -> dict[str, str]:
-    return {name: checksum_bytes(files.beside(name) or b"") for name in names}
-
-
-def _sealed(summary: bytes) -> bytes:
-    """The summary followed by its checksum, as a damaged summary could give a wrong marker."""
-    return summary + b"\n" + checksum_bytes(summary).encode()
-
-
-def _read(path: Path) -> _Summary | None:
-    with suppress(OSError, ValueError):
-        text = path.read_bytes()
-        if text == _sealed(summary := text.rpartition(b"\n")[0]):
-            return msgspec.json.decode(summary, type=_Summary)
-    return None
+    spelled = {token.id: token.content for token in definition.added}
+    spelled |= {id: reference.backend.id_to_token(id) for id in markers.bos + markers.after}
+    remember(inputs, msgspec.json.encode(_Summary(replace(definition, text=b""), parse, markers, spelled, consulted)))
+    return Prepared(Encoder(definition, parse, reference), markers, spelled)

@@ -1,12 +1,8 @@
-import json
-
 import pytest
 
 from shardwright.errors import ConfigError
 from shardwright.tokenization import summary
-from shardwright.tokenization.files import TokenizerFiles
 from tests.project import contents, documents, reference, texts
-from tests.tokenization import builders
 from tests.tokenization.helpers import Log
 
 pytestmark = pytest.mark.real_workers
@@ -67,29 +63,12 @@ def test_a_rerun_does_not_load_the_tokenizer_to_plan(project, monkeypatch):
     assert contents(project.build) == project.clean_build()
 
 
-def test_a_changed_marker_file_or_a_damaged_summary_is_noticed(project):
+def test_a_changed_marker_file_is_noticed(project):
     project.write("data/a.jsonl", texts(2))
     project.pipeline().run()
-    [kept] = (project.build / ".state/tokenizers").iterdir()
-    whole = kept.read_bytes()
-    assert b'"eos":0' in whole
-    kept.write_bytes(whole.replace(b'"eos":0', b'"eos":1'))
-    assert project.run()[0].status == "up-to-date"
-    kept.write_bytes(whole)
     project.write("tokenizer/tokenizer_config.json", '{"eos_token": "a"}')
     project.run()
     assert {document[-1] for document in documents(project.corpus)} == {reference().token_to_id("a")}
-
-
-@pytest.mark.parametrize("special_tokens", ["text", "parse"])
-def test_a_summary_says_what_loading_says(tmp_path, special_tokens):
-    files = TokenizerFiles("test", json.dumps(builders.wordpiece()).encode(), lambda name: None)
-    loaded = summary.prepare(files, special_tokens, "auto", True, tmp_path)
-    [(path, data)] = loaded.summary.items()
-    path.write_bytes(data)
-    read = summary.prepare(files, special_tokens, "auto", True, tmp_path)
-    assert (read.summary, read.markers, read.encoder.parse) == ({}, loaded.markers, loaded.encoder.parse)
-    assert read.encoder.definition == loaded.encoder.definition
 
 
 def test_a_save_to_disk_folder_under_path_is_pointed_to_dataset(project):

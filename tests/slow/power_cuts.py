@@ -11,7 +11,6 @@ UNSYNCED_ON_PURPOSE = {  # by the end of the path
     "scratch/parts*/*": "a part carries a checksum, and is made again if that fails",
     "scratch/attributes/*/*.rows": "only this run's workers read it",
     ".state/stamps.json": "a shortcut to digests, which are computed again without it",
-    ".state/tokenizers/*": "a shortcut to what is known of a tokenizer",
     ".state/shared/*": "only this run's workers read it",
     ".state/lock": "it means nothing once its process is gone",
     ".state/steps/*/manifest.json": "a spare copy, with a fingerprint",

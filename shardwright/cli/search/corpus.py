@@ -72,5 +72,5 @@ def _named_vocabulary(name: str) -> Vocabulary:
     from shardwright.tokenization.summary import prepare
 
     files = find_tokenizer(name, None, Path.cwd())
-    prepared = prepare(files, "text", False, False, Path(os.devnull))
+    prepared = prepare(files, "text", False, False)
     return Vocabulary(files.text, record_of(files, prepared).model_dump())
