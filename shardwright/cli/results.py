@@ -7,6 +7,7 @@ from pathlib import Path
 
 from shardwright.cli.text import amount, counted, duration, escaped, short_path, show
 from shardwright.core.reporter import Estimate, StepResult
+from shardwright.reading.mixtures.history import EVERY_TOKEN
 from shardwright.reading.mixtures.mixture import Blend
 from shardwright.reading.refs import TRAIN
 from shardwright.schemas.manifest import ExportRecord, Manifest, ShardRecord
@@ -105,6 +106,7 @@ def _mixture(blend: Blend, configs: Sequence[str]) -> Iterator[str]:
             facts.append(f"{counted(remainder, 'tokens')} left over")
         yield f"{escaped(split)}: {', '.join(facts)}"
     yield from _sources(blend)
+    yield from _phases(blend)
     if configs:
         yield f"configs: {', '.join(map(escaped, configs))}"
     for trainer, refusal in blend.refusals.items():
@@ -117,8 +119,34 @@ def _sources(blend: Blend) -> Iterator[str]:
     for source in blend.sources_of(TRAIN):
         tokens = source.portions[TRAIN].tokens + source.portions[TRAIN].remainder
         rows.append((escaped(source.name), f"{tokens:,}", f"{source.share:.2%}", f"{epochs[source.name]:,.2f}"))
+    yield from _table(rows)
+
+
+def _phases(blend: Blend) -> Iterator[str]:
+    for phase in blend.phases:
+        order = "all its inputs' tokens" if phase.replay == EVERY_TOKEN else f"in {phase.replay}'s order"
+        yield f"after {escaped(phase.name)}: {phase.samples:,} of {counted(phase.budget, 'samples')}, {order}"
+    rows: list[tuple[str, ...]] = [("source", "seen before", "unseen", "repeated", "left unseen", "epochs in all")]
+    notes = []
+    for source in blend.sources_of(TRAIN):
+        if history := source.history:
+            repeated, left, epochs = blend.outlook(source)
+            counts = (f"{count:,}" for count in (history.seen, history.unseen, repeated, left))
+            rows.append((name := escaped(source.name), *counts, f"{epochs:,.2f}"))
+            if history.set_aside:
+                notes.append(f"{name}: {counted(history.set_aside, 'tokens')} of partly seen documents count as seen")
+            portion = source.portions[TRAIN]
+            if copies := portion.tokens + portion.remainder - history.tokens:
+                notes.append(
+                    f"{name}: its repeats and overlaps, {counted(copies, 'tokens')}, come after all that is unseen"
+                )
+    yield from _table(rows)
+    yield from notes
+
+
+def _table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
     first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-    for name, *figures in rows if epochs else ():
+    for name, *figures in rows if len(rows) > 1 else ():
         yield "  ".join([name.ljust(first), *map(str.rjust, figures, widths)])
 
 

@@ -32,6 +32,11 @@ def record_file(folder: Path, name: str, threads: int = 1, checksum: str | None 
     return FileRecord(path=name, size=path.stat().st_size, blake3=checksum or checksum_file(path, threads))
 
 
+def write_file(folder: Path, name: str, data: bytes) -> FileRecord:
+    write_whole(folder / name, data)
+    return FileRecord(path=name, size=len(data), blake3=checksum_bytes(data))
+
+
 @dataclass
 class StepContext:
     """What a step gets when its turn comes."""
@@ -65,8 +70,7 @@ class Job(StepContext):
     rows_read: int = 0  # the source rows tokenized so far
 
     def write(self, name: str, data: bytes) -> FileRecord:
-        write_whole(self.staging / name, data)
-        return FileRecord(path=name, size=len(data), blake3=checksum_bytes(data))
+        return write_file(self.staging, name, data)
 
     def manifest(self, shards: Sequence[ShardRecord], **rest: Any) -> Manifest:
         traits = self.traits
@@ -121,6 +125,10 @@ class WritingStep(DatasetStep):
     def side_sources(self, scope: Scope) -> dict[str, SideSource]:
         """The files that it reads beside its inputs, listed but not read. It is rebuilt when their content changes."""
         return {}
+
+    def opened_inputs(self, scope: Scope) -> list[StoredDataset]:
+        """Folders that a setting names by their paths. They follow its other inputs."""
+        return []
 
     def located_files(self, manifest: Manifest, folder: Path, output: Path) -> dict[str, bytes]:
         """The files that the manifest lists as `located`, for a dataset that now lies in this place."""

@@ -41,6 +41,7 @@ class Step(Explained):
     step_resumes_despite: ClassVar[tuple[str, ...]] = ()  # settings whose change keeps unfinished work
     step_writes: ClassVar[str | None] = None  # for a step that writes a folder, its default name
     step_consults: ClassVar[str | None] = None  # a setting that names more datasets to read, after the input
+    step_consulted_kind: ClassVar[Kind] = Kind.DATASET
 
     name: Name | None = Field(default=None, description="What other steps call this one, and its folder if it writes.")
     input: str | None = Field(

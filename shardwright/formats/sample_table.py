@@ -17,6 +17,21 @@ def table_name(stem: str) -> str:
     return f"tables/{stem}.samples"
 
 
+def pieces_name(stem: str) -> str:
+    """Of a shard that has both tiers: the unseen one's pieces in stored order, and then the seen one's."""
+    return f"tables/{stem}.pieces"
+
+
+def as_pieces(sequences: Array, begins: Array, lengths: Array) -> Array:
+    pieces = np.empty(len(sequences), PIECE)
+    pieces["sequence"], pieces["begin"], pieces["length"] = sequences, begins, lengths
+    return pieces
+
+
+def read_pieces(location: str, first: int, count: int) -> Array:
+    return open_storage(location).array(first * PIECE.itemsize, count, PIECE)
+
+
 class TableWriter:
     def __init__(self, path: Path) -> None:
         self._file, self._offsets = create(path), OffsetColumn(path.parent)
@@ -26,22 +41,22 @@ class TableWriter:
         """Pieces, with their samples' numbers, which run from 0 without a gap and never fall."""
         if not len(samples):
             return
-        pieces = np.empty(len(samples), PIECE)
-        pieces["sequence"], pieces["begin"], pieces["length"] = sequences, begins, lengths
-        self._file.write(pieces.data)
+        self._file.write(as_pieces(sequences, begins, lengths).data)
         counts = np.bincount(samples - self._open[0])
         counts[0] += self._open[1]
         self._offsets.append(counts[:-1])
         self._open = int(samples[-1]), int(counts[-1])
 
-    def finish(self) -> int:
-        """The number of samples."""
+    @property
+    def samples(self) -> int:
+        return self._open[0] + bool(self._open[1])
+
+    def finish(self) -> None:
         if self._open[1]:
             self._offsets.append(np.array([self._open[1]]))
         with self._file:
             self._offsets.copy_to(self._file)
             sync_file(self._file)
-        return self._offsets.count
 
 
 class SampleTable:
@@ -52,6 +67,10 @@ class SampleTable:
         if start < 0 or start != whole[-8:].view("<i8")[0] * PIECE.itemsize:
             raise damaged(location, "", f"it does not describe {samples:,} samples", "Run the pipeline again.")
         self._pieces, self._offsets = whole[:start].view(PIECE), whole[start:].view("<i8")
+
+    def whole(self) -> tuple[Array, Array]:
+        """Every piece, and how many each sample has."""
+        return self._pieces, np.diff(self._offsets)
 
     def __getitem__(self, sample: int) -> list[tuple[int, int, int]]:
         """Each piece's sequence, its first token there, and its length."""

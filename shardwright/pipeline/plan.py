@@ -136,6 +136,9 @@ class _Planner:
             if isinstance(node.step, PassingStep) and (opened := node.step.prepare(node.name, self._scope)):
                 self._refuse_overlap(opened)
                 inputs = (opened,)
+            for opened in node.step.opened_inputs(self._scope) if isinstance(node.step, WritingStep) else ():
+                self._refuse_own_folder(opened, node.step.step_consults or "input")
+                inputs = (*inputs, opened)
             if all(given in self._traits for given in inputs if isinstance(given, Node)):
                 traits = self._traits[node] = self._derive(node, inputs)
                 records = [*(record for each in fused for record in each.records), own]
@@ -156,7 +159,8 @@ class _Planner:
         step = node.step
         assert isinstance(step, DatasetStep)
         traits = [self._traits[given] if isinstance(given, Node) else given.traits for given in inputs]
-        self._taken[node] = traits[: len(traits) - len(step.consulted_names())]  # those are not mixed with the input
+        # What is consulted is not mixed with the input.
+        self._taken[node] = traits[: len(step.input_names()) or 1] if step.step_consults else traits
         try:
             return step.derive_traits(node.name, traits)
         except SettingError as error:
@@ -193,6 +197,10 @@ class _Planner:
                     f"this reads from {folder}, which {self._written[folder]!r} writes. "
                     "Choose another output, or name that step under `input`.",
                 )
+
+    def _refuse_own_folder(self, opened: StoredDataset, setting: str) -> None:
+        if opened.folder and (name := self._written.get(opened.folder.resolve())):
+            raise SettingError(setting, f"{name!r} writes {opened.folder}. Give that name in place of the path.")
 
     def _fuse(self, last: Node) -> FusedSteps | None:
         if last not in self._fused:

@@ -133,29 +133,29 @@ class Wiring:
             ends = listed([repr(key) for key in self._group_keys[:5]], "and")
             self._fail(place, f"{type} follows an `each` group, so it must give its `input`. The group gives {ends}.")
         else:
-            self._fail(place, f"{type} takes {_wanted(step)}, but no step comes before it. Start with a source step.")
+            wanted = _nouns(step.step_takes)
+            self._fail(place, f"{type} takes {wanted}, but no step comes before it. Start with a source step.")
         return []
 
     def _check_kind(self, step: Step, type: str, place: Place, given: Node, setting: str | None) -> None:
         kind = given.step.output_kind()
-        if kind in step.step_takes:
+        if kind in (wanted := (step.step_consulted_kind,) if setting else step.step_takes):
             return
         order = list(Kind)
         between = [
-            _NEXT[each]
-            for each in order[order.index(kind) : min(map(order.index, step.step_takes))][:2]
-            if each in _NEXT
+            _NEXT[each] for each in order[order.index(kind) : min(map(order.index, wanted))][:2] if each in _NEXT
         ]
         if between:
             fix = f"Put {listed(between, 'and')} between them."
         else:
             fix = f"Name another step under `{setting}`." if setting else "Move this step, or give it another `input`."
-        self._fail(place, f"{type} takes {_wanted(step)}, but {given.name!r} gives {_NOUNS[kind]}. {fix}", setting)
+        takes = f"takes {_nouns(wanted)}" + (f" under `{setting}`" if wanted != step.step_takes else "")
+        self._fail(place, f"{type} {takes}, but {given.name!r} gives {_NOUNS[kind]}. {fix}", setting)
 
     def _fail(self, place: Place, cause: str, setting: str | None = None) -> None:
         self._complete = False
         self._problems.add(place.of(setting or "input"), cause)
 
 
-def _wanted(step: Step) -> str:
-    return listed([_NOUNS[kind] for kind in step.step_takes], "or")
+def _nouns(kinds: tuple[Kind, ...]) -> str:
+    return listed([_NOUNS[kind] for kind in kinds], "or")

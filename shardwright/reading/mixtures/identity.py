@@ -5,10 +5,11 @@ from dataclasses import asdict
 from hashlib import sha256
 from typing import Any
 
-from shardwright.formats.sample_table import table_name
+from shardwright.formats.sample_table import pieces_name, table_name
 from shardwright.reading.mixtures.later_keys import deciding
 from shardwright.reading.mixtures.megatron_blend import megatron_blend
 from shardwright.reading.mixtures.mixture import Member, Mixture
+from shardwright.reading.mixtures.tiers import TierMember, for_trainers
 from shardwright.reading.refs import NUMBERS, TRACE, TRAIN
 
 
@@ -53,8 +54,18 @@ def _megatron(mixture: Mixture, split: str) -> dict[str, Any]:
     return {
         "seed": mixture.seed,
         "samples": mixture.samples[split],
-        "blend": [[entry.weight, _contents(mixture, entry.member)] for entry in megatron_blend(mixture, split)],
+        "blend": [[each.weight, _tier(mixture, each.member)] for each in megatron_blend(for_trainers(mixture), split)],
     }
+
+
+def _tier(mixture: Mixture, member: Member) -> list[Any]:
+    if isinstance(member, TierMember) and member.is_cut:
+        return [
+            *_contents(mixture, member.whole),
+            member.tier,
+            mixture.listed[pieces_name(member.whole.stem)]["blake3"],
+        ]
+    return _contents(mixture, member)
 
 
 def _contents(mixture: Mixture, member: Member) -> list[Any]:

@@ -25,7 +25,7 @@ def without_defaults(record: Any, dumped: Any) -> Any:
         }
     if isinstance(record, dict):
         return {key: without_defaults(value, dumped[key]) for key, value in zip(dumped, record.values(), strict=True)}
-    if isinstance(record, list):
+    if isinstance(record, list | tuple):
         return [without_defaults(*pair) for pair in zip(record, dumped, strict=True)]
     return dumped
 

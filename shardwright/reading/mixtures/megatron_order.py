@@ -1,22 +1,28 @@
 """The order of samples in megatron-core's `GPTDataset` and `BlendedDataset`, given a mixture's `megatron.args`."""
 
+from typing import Self
+
 import numpy as np
 
 from shardwright import tuning
 from shardwright.batches.ragged import Array
+from shardwright.batches.ranges import RangeSet
 from shardwright.errors import DataError
+from shardwright.formats.shard import Shard
 from shardwright.reading.mixtures.megatron_blend import MEGATRON, Sizing, epochs_for, megatron_blend
-from shardwright.reading.mixtures.mixture import Mixture
+from shardwright.reading.mixtures.mixture import Member, Mixture
 from shardwright.reading.mixtures.pieces import Cut, OpenMembers
+from shardwright.reading.mixtures.tiers import TierMember, for_trainers, shard_of
 from shardwright.reading.refs import TRAIN
 
 _SHORT_EPOCH = 0.8  # Megatron shuffles the last epoch separately if less than this share of it is needed
 
 
-class _MemberOrder:
+class MemberOrder:
     """The order of one `GPTDataset`. Its shuffles share one random stream, so the tables must be built whole."""
 
-    def __init__(self, lengths: Array, request: int, length: int, seed: int) -> None:
+    def __init__(self, lengths: Array, request: int, length: int, seed: int, origins: Array | None = None) -> None:
+        """If its sequences are pieces of a shard's, `origins` are those pieces."""
         tokens = int(lengths.sum(dtype=np.int64))
         epochs = epochs_for(request, tokens, length)
         samples, earlier = (epochs * tokens - 1) // length, ((epochs - 1) * tokens - 1) // length
@@ -29,8 +35,16 @@ class _MemberOrder:
                 random.shuffle(part)
         self._ends = lengths.astype(np.int64)[self._sequences]
         np.cumsum(self._ends, out=self._ends)
-        self._length = length
-        self.nbytes = self._sequences.nbytes + self._samples.nbytes + self._ends.nbytes
+        self._length, self._origins = length, origins
+        tables = self._sequences, self._samples, self._ends, origins
+        self.nbytes = sum(table.nbytes for table in tables if table is not None)
+
+    @classmethod
+    def of(cls, folder: str, member: Member, shard: Shard, request: int, length: int, seed: int) -> Self:
+        if isinstance(member, TierMember) and member.is_cut:
+            origins = member.pieces(folder)
+            return cls(origins["length"], request, length, seed, origins)
+        return cls(shard.lengths(0, member.sequences), request, length, seed)
 
     def pieces(self, item: int) -> list[tuple[int, int, int]]:
         at = int(self._samples[item]) * self._length
@@ -42,7 +56,24 @@ class _MemberOrder:
             if end > at:
                 pieces.append((sequence, at - start, min(end, stop) - at))
             start = at = end
-        return pieces
+        if self._origins is None:
+            return pieces
+        origins = (self._origins[piece[0]].item() for piece in pieces)
+        return [
+            (sequence, first + begin, size)
+            for (sequence, first, _), (_, begin, size) in zip(origins, pieces, strict=True)
+        ]
+
+    def first_pieces(self, count: int) -> tuple[Array, Array, Array]:
+        """The sequence, first token and length of every piece of the first `count` samples, in no order."""
+        at = np.sort(self._samples[:count]).astype(np.int64) * self._length
+        taken = RangeSet.union(at, at + self._length + 1)
+        stream = RangeSet(np.r_[0, self._ends[:-1]], self._ends)
+        _, places, begins, ends = stream.intersect(taken.begins, taken.ends)
+        sequences, firsts = self._sequences[places], begins - stream.begins[places]
+        if self._origins is not None:
+            sequences, firsts = self._origins["sequence"][sequences], self._origins["begin"][sequences] + firsts
+        return sequences, firsts, ends - begins
 
 
 class MegatronOrder:
@@ -57,9 +88,10 @@ class MegatronOrder:
                 "--eval-iters, --eval-interval and batch size. Leave out `replay` to read the split whole."
             )
         self._mixture, self._opened = mixture, OpenMembers(mixture)
-        self._entries = megatron_blend(mixture, TRAIN)
+        self._entries = megatron_blend(for_trainers(mixture), TRAIN)
+        self._inputs = {member: source.name for source in mixture.sources for member in source.members}
         self._sizing = Sizing.of(mixture, self._entries)
-        self._orders: dict[int, _MemberOrder] = {}
+        self._orders: dict[int, MemberOrder] = {}
         self._kept = 0
 
     def __len__(self) -> int:
@@ -68,13 +100,13 @@ class MegatronOrder:
     def cuts(self, position: int) -> list[Cut]:
         number, item = self._sizing.schedule[position]
         entry, mixture = self._entries[number], self._mixture
-        opened = self._opened.get(entry.source, entry.member)
+        opened = self._opened.get(self._inputs[whole := shard_of(entry.member)], whole)
         if (order := self._orders.get(number)) is None:
             # Evict the newest table: the blend cycles through its shards, so the oldest is the next to be needed.
             while self._kept > tuning.REPLAY_TABLE_BYTES:
                 self._kept -= self._orders.popitem()[1].nbytes
-            lengths = opened.shard.lengths(0, entry.member.sequences)
-            order = _MemberOrder(lengths, self._sizing.requests[number], mixture.sequence_length, mixture.seed)
+            sizes = self._sizing.requests[number], mixture.sequence_length, mixture.seed
+            order = MemberOrder.of(mixture.folder, entry.member, opened.shard, *sizes)
             self._orders[number] = order
             self._kept += order.nbytes
         return [(opened, *piece) for piece in order.pieces(item)]

@@ -1,12 +1,13 @@
 """A mixture as its manifest describes it. The manifest's pydantic model holds these same classes."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from shardwright.errors import DataError, did_you_mean
 from shardwright.formats import registry
-from shardwright.formats.sample_table import table_name
+from shardwright.formats.sample_table import pieces_name, table_name
 from shardwright.reading.manifests import (
     MANIFEST,
     Manifest,
@@ -16,6 +17,7 @@ from shardwright.reading.manifests import (
     recorded_checksum,
     refuse_unfinished,
 )
+from shardwright.reading.mixtures.history import DataFile, History, Phase, Tier
 from shardwright.reading.mixtures.later_keys import later
 from shardwright.reading.mixtures.schedule import Schedule
 from shardwright.reading.refs import TRAIN, ShardRef
@@ -25,6 +27,14 @@ from shardwright.storage.locations import locate
 
 def _known(cls: Any, described: dict[str, Any]) -> dict[str, Any]:
     return {each.name: described[each.name] for each in fields(cls) if each.name in described}
+
+
+def _all(cls: Any, described: Sequence[dict[str, Any]] | None) -> tuple[Any, ...]:
+    return tuple(cls(**_known(cls, each)) for each in described or ())
+
+
+def _history(described: dict[str, Any] | None) -> History | None:
+    return History(**_known(History, described | {"given": tuple(described["given"])})) if described else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +59,19 @@ class Member:
     first_sample: int  # among its input's samples of its split; one that spans two shards counts in both
     samples: int
     masked_tokens: int = 0
+    # In a later phase, they say where its samples stand.
+    tiers: tuple[Tier, ...] = field(default=(), kw_only=True, metadata=later(decides_samples=True))
+
+    @property
+    def is_divided(self) -> bool:
+        return bool(self.tiers) and all(tier.pieces for tier in self.tiers)
+
+    def placements(self) -> list[tuple[int, int, int]]:
+        """For each run of rows in its table: its first sample among its input's, its length, and its first row."""
+        if not self.tiers:
+            return [(self.first_sample, self.samples, 0)]
+        unseen, seen = self.tiers
+        return [(unseen.first_sample, unseen.samples, 0), (seen.first_sample, seen.samples, unseen.samples)]
 
 
 @dataclass(frozen=True)
@@ -67,9 +90,20 @@ class MixtureInput:
     weight: int  # of the training samples, against the other inputs' weights
     portions: dict[str, Portion]  # by split
     members: list[Member]
+    history: History | None = field(default=None, kw_only=True, metadata=later(decides_samples=False))
+    # Where its training samples of only unseen tokens stop, and where those of none begin. One may lie between.
+    tier_edges: tuple[int, ...] = field(default=(), kw_only=True, metadata=later(decides_samples=True))
 
     def members_of(self, split: str) -> list[Member]:
         return [member for member in self.members if member.split == split]
+
+
+class Outlook(NamedTuple):
+    """What a later phase does with an input's tokens. With padding, samples are taken to be of their mean size."""
+
+    repeated: int
+    left_unseen: int
+    epochs: float  # over all phases
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,6 +122,10 @@ class Blend:
     refusals: dict[str, str] = field(default_factory=dict, kw_only=True)  # by trainer: why it can have no config
     # Those that were asked for, if not all.
     trainers: list[str] | None = field(default=None, kw_only=True, metadata=later(decides_samples=False))
+    # Those before this one, in order.
+    phases: tuple[Phase, ...] = field(default=(), kw_only=True, metadata=later(decides_samples=False))
+    # Each has its ranges in `trace/`.
+    seen_files: tuple[DataFile, ...] = field(default=(), kw_only=True, metadata=later(decides_samples=False))
 
     def is_for(self, trainer: str) -> bool:
         return self.trainers is None or trainer.lower() in self.trainers
@@ -106,6 +144,20 @@ class Blend:
         """How often training goes through each input."""
         draws = self.draws()
         return {source.name: draws[source.name] / source.portions[TRAIN].samples for source in self.sources_of(TRAIN)}
+
+    def outlook(self, source: MixtureInput) -> Outlook:
+        history, portion, count = source.history, source.portions[TRAIN], self.draws()[source.name]
+        assert history
+        epochs, rest = divmod(count, portion.samples)
+        if self.packing == "concatenate":
+            given = count * self.sequence_length
+        else:
+            fresh = source.tier_edges[0]
+            given = epochs * portion.tokens + history.unseen * min(rest, fresh) // max(fresh, 1)
+            given += (portion.tokens - history.unseen) * max(rest - fresh, 0) // max(portion.samples - fresh, 1)
+        unseen = min(history.unseen, portion.tokens)
+        overall = (sum(history.given) + given) / history.tokens
+        return Outlook(max(given - unseen, 0), history.unseen - min(given, unseen), overall)
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,12 +192,18 @@ class Mixture(Blend):
                 source["share"],
                 source["weight"],
                 {split: Portion(**_known(Portion, portion)) for split, portion in source["portions"].items()},
-                [Member(**_known(Member, member)) for member in source["members"]],
+                [Member(**_known(Member, m | {"tiers": _all(Tier, m.get("tiers"))})) for m in source["members"]],
+                history=_history(source.get("history")),
+                tier_edges=tuple(source.get("tier_edges", ())),
             )
             for source in described["sources"]
         ]
+        earlier = {
+            "phases": _all(Phase, described.get("phases")),
+            "seen_files": _all(DataFile, described.get("seen_files")),
+        }
         return cls(
-            **_known(Blend, described | {"sources": sources}),
+            **_known(Blend, described | {"sources": sources} | earlier),
             folder=folder,
             fingerprint=manifest["fingerprint"],
             vocab_size=tokenizer.get("vocab_size"),
@@ -166,8 +224,12 @@ class Mixture(Blend):
         table = table_name(member.stem)
         if recorded_checksum(f"{self.folder}/{table}", self.folder) not in (None, self.listed[table]["blake3"]):
             raise self.rebuilt()
-        for fault in file_faults(self.folder, [self.listed[name] for name in [*member.files.values(), table]]):
+        names = [*member.files.values(), table, *[pieces_name(member.stem)] * member.is_divided]
+        for fault in file_faults(self.folder, [self.listed[name] for name in names]):
             raise FaultError(fault)
+        return self.unchecked_ref(member)
+
+    def unchecked_ref(self, member: Member) -> ShardRef:
         files = {role: f"{self.folder}/{name}" for role, name in member.files.items()}
         return ShardRef(
             member.name,

@@ -1,10 +1,14 @@
 """shardwright's own order of samples."""
 
 from bisect import bisect_left, bisect_right
+from dataclasses import dataclass
 from functools import lru_cache
 from itertools import accumulate
-from typing import Protocol
+from typing import Protocol, Self
 
+import numpy as np
+
+from shardwright.batches.ragged import Array
 from shardwright.reading.mixtures.mixture import Mixture, MixtureInput
 from shardwright.reading.mixtures.pieces import Cut, OpenMembers
 from shardwright.reading.mixtures.schedule import Schedule
@@ -24,28 +28,80 @@ class _InputSamples:
 
     def __init__(self, source: MixtureInput, split: str, opened: OpenMembers) -> None:
         self.name, self.size, self._opened = source.name, source.portions[split].samples, opened
-        self._members = [member for member in source.members_of(split) if member.samples]
-        self._lasts = [member.first_sample + member.samples - 1 for member in self._members]
+        members = source.members_of(split)
+        by_tier = zip(*(member.placements() for member in members), strict=True)
+        runs = [(run, member) for tier in by_tier for run, member in zip(tier, members, strict=True) if run[1]]
+        self._runs = [(first, row - first, member) for (first, _, row), member in runs]
+        self._lasts = [first + count - 1 for (first, count, _), _ in runs]
 
     def cuts(self, sample: int) -> list[Cut]:
         cuts: list[Cut] = []
-        members, number = self._members, bisect_left(self._lasts, sample)
-        while number < len(members) and members[number].first_sample <= sample:
-            opened = self._opened.get(self.name, members[number])
-            cuts += [(opened, *piece) for piece in opened.table[sample - members[number].first_sample]]
+        runs, number = self._runs, bisect_left(self._lasts, sample)
+        while number < len(runs) and runs[number][0] <= sample:
+            _, shift, member = runs[number]
+            opened = self._opened.get(self.name, member)
+            cuts += [(opened, *piece) for piece in opened.table[sample + shift]]
             number += 1
         return cuts
 
 
 @lru_cache(maxsize=1024)
-def _epoch_order(size: int, seed: int, source: str, epoch: int) -> Permutation:
-    return Permutation(size, "samples", seed, source, epoch)
+def _permutation(size: int, *key: int | str) -> Permutation:
+    return Permutation(size, "samples", *key)
+
+
+@dataclass(frozen=True)
+class InputOrder:
+    """Which of an input's stored training samples each of its draws takes."""
+
+    name: str
+    size: int
+    seed: int | None  # None for stored order
+    tier_edges: tuple[int, ...]
+
+    @classmethod
+    def of(cls, mixture: Mixture, source: MixtureInput) -> Self:
+        seed = mixture.seed if mixture.order == "shuffled" else None
+        return cls(source.name, source.portions[TRAIN].samples, seed, source.tier_edges)
+
+    def _shuffles(self, epoch: int) -> list[tuple[int, int, Permutation]]:
+        """The ranges of an epoch that are shuffled, each within itself."""
+        if self.seed is None:
+            return []
+        if epoch or not self.tier_edges:
+            return [(0, self.size, _permutation(self.size, self.seed, self.name, epoch))]
+        tiers = (0, self.tier_edges[0], 0), (self.tier_edges[1], self.size, "seen")
+        return [
+            (low, high, _permutation(high - low, self.seed, self.name, key)) for low, high, key in tiers if low < high
+        ]
+
+    def sample(self, drawn: int) -> int:
+        epoch, place = divmod(drawn, self.size)
+        for low, high, permutation in self._shuffles(epoch):
+            if low <= place < high:
+                return low + permutation.at(place - low)
+        return place
+
+    def draws(self, samples: Array, epoch: int) -> Array:
+        """The draws that take these samples in that epoch."""
+        places = samples.astype(np.int64)
+        for low, high, permutation in self._shuffles(epoch):
+            within = (low <= samples) & (samples < high)
+            places[within] = low + permutation.inverse(samples[within] - low)
+        return places + epoch * self.size
+
+    def times_drawn(self, samples: Array, count: int) -> Array:
+        """How often the first `count` draws take each of these samples."""
+        epochs = count // self.size
+        times: Array = epochs + (self.draws(samples, epochs) < count)
+        return times
 
 
 class OwnOrder:
     def __init__(self, mixture: Mixture, split: str) -> None:
         sources, opened = mixture.sources_of(split), OpenMembers(mixture)
-        self._mixture, self._length = mixture, mixture.samples[split]
+        self._length = mixture.samples[split]
+        self._orders = [InputOrder.of(mixture, source) for source in sources] if split == TRAIN else []
         self._portions = [_InputSamples(source, split, opened) for source in sources]
         self._schedule = Schedule([source.weight for source in sources]) if split == TRAIN else None
         self._starts = [0, *accumulate(portion.size for portion in self._portions)]
@@ -58,8 +114,4 @@ class OwnOrder:
             number = bisect_right(self._starts, position) - 1
             return self._portions[number].cuts(position - self._starts[number])
         number, drawn = self._schedule[position]
-        portion = self._portions[number]
-        epoch, sample = divmod(drawn, portion.size)
-        if self._mixture.order == "shuffled":
-            sample = _epoch_order(portion.size, self._mixture.seed, portion.name, epoch).at(sample)
-        return portion.cuts(sample)
+        return self._portions[number].cuts(self._orders[number].sample(drawn))

@@ -6,6 +6,7 @@ from dataclasses import replace
 from fractions import Fraction
 
 from shardwright.errors import DataError
+from shardwright.reading.mixtures.history import History, Tier
 from shardwright.reading.mixtures.mixture import Blend, Member, MixtureInput, Portion
 from shardwright.reading.refs import TRAIN
 
@@ -24,22 +25,38 @@ def stems(names: Sequence[str]) -> Iterator[str]:
         yield stem
 
 
-def source_of(name: str, members: Sequence[Member], length: int, concatenated: bool) -> MixtureInput:
+def source_of(
+    name: str, members: Sequence[Member], length: int, concatenated: bool, history: History | None
+) -> MixtureInput:
     """The input with its counts of samples and tokens for each split. `weighted` fills in its share and weight."""
     portions: dict[str, Portion] = {}
+
+    def place(split: str, added: Member | Tier) -> int:
+        """Returns its first sample."""
+        before = portions.get(split) or Portion(samples=0, tokens=0, remainder=0)
+        tokens = before.tokens + before.remainder + added.tokens
+        samples, remainder = divmod(tokens, length) if concatenated else (before.samples + added.samples, 0)
+        portions[split] = Portion(samples=samples, tokens=tokens - remainder, remainder=remainder)
+        return before.samples
+
+    firsts = [place(member.split, member.tiers[0] if member.tiers else member) for member in members]
+    unseen = portions.get(TRAIN)
     placed = []
-    for member in members:
-        before = portions.get(member.split) or Portion(samples=0, tokens=0, remainder=0)
-        tokens = before.tokens + before.remainder + member.tokens
-        samples, remainder = divmod(tokens, length) if concatenated else (before.samples + member.samples, 0)
-        portions[member.split] = Portion(samples=samples, tokens=tokens - remainder, remainder=remainder)
-        placed.append(replace(member, first_sample=before.samples))
+    for member, first in zip(members, firsts, strict=True):
+        starts = (first, place(TRAIN, member.tiers[1])) if member.tiers else ()
+        tiers = tuple(replace(tier, first_sample=start) for tier, start in zip(member.tiers, starts, strict=True))
+        placed.append(replace(member, first_sample=first, tiers=tiers))
     if TRAIN in portions and not portions[TRAIN].samples:
         raise DataError(
             f"{name!r} has {portions[TRAIN].remainder:,} training tokens, too few for one sample of {length:,}. "
             "Lower sequence_length, or leave that input out."
         )
-    return MixtureInput(name=name, share=0, weight=0, portions=portions, members=placed)
+    edges = (
+        (unseen.samples, min(unseen.samples + bool(unseen.remainder), portions[TRAIN].samples))
+        if history and unseen
+        else ()
+    )
+    return MixtureInput(name, 0, 0, portions, placed, history=history, tier_edges=edges)
 
 
 def weighted(sources: Sequence[MixtureInput], shares: Mapping[str, float] | None) -> list[MixtureInput]:

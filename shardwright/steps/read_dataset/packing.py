@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -15,9 +15,10 @@ from shardwright.core.job import record_file
 from shardwright.core.measure import count_spans
 from shardwright.core.work import Task
 from shardwright.errors import DataError
-from shardwright.formats.sample_table import TableWriter, table_name
+from shardwright.formats.sample_table import TableWriter, pieces_name, read_pieces, table_name
 from shardwright.formats.shard import Shard
 from shardwright.formats.sliced import SlicedShard
+from shardwright.reading.mixtures.history import Tier
 from shardwright.reading.mixtures.mixture import Member
 from shardwright.reading.refs import INDEX, NUMBERS, SPANS_INDEX, TRACE, ShardRef
 from shardwright.schemas.manifest import FileRecord, LinkRecord
@@ -29,6 +30,7 @@ _PACKED_TOGETHER = 1 << 21  # sequences; bounds the memory, and costs at most a 
 _LINK_SUFFIXES = {TRACE: ".trace", NUMBERS: ".numbers", SPANS_INDEX: ".spans"}
 
 Pieces = tuple[Array, Array, Array, Array]  # see `TableWriter.append`
+Blocks = Iterator[tuple[Array, Array, Array]]  # what is to be packed: sequences, the first token taken, and how many
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,8 @@ class PackShard(Task[tuple[Member, FileRecord, list[LinkRecord]]]):
     packing: str
     length: int
     preference: bool
-    tokens_before: int  # in its input's split
+    tokens_before: tuple[int, ...]  # in its input's split: before the shard, or before each tier
+    tiers: tuple[Tier, ...] = ()
 
     def run(self) -> tuple[Member, FileRecord, list[LinkRecord]]:
         ref = self.ref.without_attributes()
@@ -47,12 +50,11 @@ class PackShard(Task[tuple[Member, FileRecord, list[LinkRecord]]]):
         if shard.spans or self.preference:
             _check_spans(shard, self.length, self.preference)
         table = TableWriter(self.place.staging / table_name(self.stem))
-        if self.packing == "concatenate":
-            found = _windows(shard, self.length, self.tokens_before % self.length)
-        else:
-            found = _whole_pieces(shard, self.length, self.packing == "best-fit")
-        for pieces in found:
-            table.append(*pieces)
+        counts = [
+            self._pack(blocks, before, table)
+            for blocks, before in zip(self._blocks(shard), self.tokens_before, strict=True)
+        ]
+        table.finish()
         suffixes = {"data": shard.format.data_suffix, INDEX: shard.format.index_suffix, **_LINK_SUFFIXES}
         files = {role: f"links/{self.stem}{suffixes[role]}" for role in ref.by_role}
         member = Member(
@@ -72,11 +74,33 @@ class PackShard(Task[tuple[Member, FileRecord, list[LinkRecord]]]):
             origin=ref.origin,
             obstacles=_obstacles(shard),
             first_sample=0,  # known once the shards before it are packed
-            samples=table.finish(),
+            samples=table.samples,
             masked_tokens=count_spans(shard)[1] if shard.spans else 0,
+            tiers=tuple(replace(tier, samples=count) for tier, count in zip(self.tiers, counts, strict=False)),
         )
         links = [self.place.link(files[role], file) for role, file in ref.by_role.items()]
         return member, record_file(self.place.staging, table_name(self.stem)), links
+
+    def _blocks(self, shard: Shard) -> list[Blocks]:
+        size = None if self.packing == "concatenate" else _PACKED_TOGETHER
+        if not self.tiers:
+            return [_whole_blocks(shard, size)]
+        unseen, seen = (tier.pieces for tier in self.tiers)
+        if not (unseen and seen):
+            return [_whole_blocks(shard, size) if pieces else iter(()) for pieces in (unseen, seen)]
+        file = self.place.staging / pieces_name(self.stem)
+        return [_tier_blocks(file, 0, unseen, size), _tier_blocks(file, unseen, unseen + seen, size)]
+
+    def _pack(self, blocks: Blocks, tokens_before: int, table: TableWriter) -> int:
+        """Returns the number of samples."""
+        if self.packing == "concatenate":
+            found = _windows(blocks, self.length, tokens_before % self.length)
+        else:
+            found = _whole_pieces(blocks, self.length, self.packing == "best-fit")
+        first = table.samples
+        for samples, *rest in found:
+            table.append(samples + first, *rest)
+        return table.samples - first
 
     def _prefix(self) -> str | None:
         prefix = Path(self.ref.data.removesuffix(".bin"))
@@ -100,29 +124,38 @@ def _sliced_sequences(shard: Shard) -> list[int] | None:
     return [first, first + shard.num_sequences, shard.whole.num_sequences]
 
 
-def _windows(shard: Shard, length: int, position: int) -> Iterator[Pieces]:
-    """Cuts at every multiple of `length`, where the shard's first token stands at `position`."""
-    for first, last in chunks(0, shard.num_sequences):
+def _whole_blocks(shard: Shard, size: int | None) -> Blocks:
+    for first, last in chunks(0, shard.num_sequences, size):
         lengths = shard.lengths(first, last)
         numbers = np.flatnonzero(lengths)
-        starts = offsets_of(lengths)[numbers] + position
+        yield first + numbers, np.zeros(len(numbers), np.int64), lengths[numbers]
+
+
+def _tier_blocks(file: Path, start: int, stop: int, size: int | None) -> Blocks:
+    for first, last in chunks(start, stop, size):
+        pieces = read_pieces(str(file), first, last - first)
+        yield pieces["sequence"], pieces["begin"], pieces["length"].astype(np.int64)
+
+
+def _windows(blocks: Blocks, length: int, position: int) -> Iterator[Pieces]:
+    """Cuts at every multiple of `length`, where the first token stands at `position`."""
+    for numbers, firsts, lengths in blocks:
+        starts = offsets_of(lengths)[:-1] + position
         position += int(lengths.sum())
         # Each sequence is taken to begin where its first window does, and that piece is then shortened again.
         leads = starts % length
-        for pieces in even_pieces(starts - leads, lengths[numbers] + leads, 1, length, 0):
+        for pieces in even_pieces(starts - leads, lengths + leads, 1, length, 0):
             begins = np.maximum(pieces.starts, starts[pieces.range])
             sizes = pieces.starts + pieces.lengths - begins
-            yield pieces.starts // length, first + numbers[pieces.range], begins - starts[pieces.range], sizes
+            yield pieces.starts // length, numbers[pieces.range], begins + (firsts - starts)[pieces.range], sizes
 
 
-def _whole_pieces(shard: Shard, length: int, pack: bool) -> Iterator[Pieces]:
+def _whole_pieces(blocks: Blocks, length: int, pack: bool) -> Iterator[Pieces]:
     """Cuts only what is longer than a sample."""
     samples = 0
-    for first, last in chunks(0, shard.num_sequences, _PACKED_TOGETHER):
-        lengths = shard.lengths(first, last)
-        numbers = np.flatnonzero(lengths)
-        cut = even_pieces(np.zeros(len(numbers), np.int64), lengths[numbers], 1, length, 0)
-        found = np.hstack([np.stack([first + numbers[each.range], each.starts, each.lengths]) for each in cut])
+    for numbers, firsts, lengths in blocks:
+        cut = even_pieces(firsts, lengths, 1, length, 0)
+        found = np.hstack([np.stack([numbers[each.range], each.starts, each.lengths]) for each in cut])
         if found.size:
             bins = best_fit(found[2], length) if pack else np.arange(found.shape[1])
             order = np.argsort(bins, kind="stable")

@@ -1,28 +1,34 @@
 """`read-dataset`: datasets to a mixture, with samples and trainer configs."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import Field, field_validator
 
+from shardwright.core.dataset import StoredDataset
 from shardwright.core.job import Job, WritingStep
 from shardwright.core.measure import Measured, measure
-from shardwright.core.step import Kind
+from shardwright.core.step import Kind, Scope
 from shardwright.core.traits import Traits, merged
 from shardwright.errors import DataError, SettingError
 from shardwright.reading.mixtures.mixture import Blend, Mixture, MixtureInput
 from shardwright.reading.refs import TRAIN
 from shardwright.schemas.fields import Length, PositiveCount, PositiveLength, Weight
 from shardwright.schemas.manifest import Manifest, TokenizerRecord
-from shardwright.steps.read_dataset import blend
+from shardwright.steps.read_dataset import blend, phase_warnings
+from shardwright.steps.read_dataset.after import NO_PAST, After, Past, find_past
+from shardwright.steps.read_dataset.dividing import InputShard
 from shardwright.steps.read_dataset.packing import PackShard
+from shardwright.steps.read_dataset.tier_index import with_tier_indexes
 from shardwright.storage.locations import is_url
 from shardwright.trainers.compatibility import TRAINERS
 from shardwright.trainers.configs import Config, Places, configs
 from shardwright.writers.views.manifest import attach_tokenizer, view_folder
+
+T = TypeVar("T")
 
 
 class ReadDataset(WritingStep):
@@ -33,6 +39,8 @@ class ReadDataset(WritingStep):
     step_gives = Kind.MIXTURE
     step_writes = "mixture"
     step_copies_tokens = False
+    step_consults = "after"
+    step_consulted_kind = Kind.MIXTURE
 
     input: str | list[str] | dict[str, Weight] | None = Field(  # type: ignore[assignment]
         default=None,
@@ -52,6 +60,14 @@ class ReadDataset(WritingStep):
         default=None,
         description="Training samples times their length. Default: as many samples as the inputs hold together. "
         "Without weights that is one epoch of each. With weights, some inputs repeat and others are not finished.",
+    )
+    after: str | Path | After | list[str | Path | After] | None = Field(
+        default=None,
+        description="The mixtures that were trained on before: a name, a path, {mixture, samples, replay}, or a list. "
+        "Each input then gives its unseen tokens first.",
+    )
+    partial: Literal["keep", "drop"] = Field(
+        default="keep", description="With `drop`, the rest of a document that was partly seen counts as seen too."
     )
     pad: Length | None = Field(default=None, description="The ID that fills up a sample. Default: the end marker.")
     seed: Annotated[PositiveCount, Field(lt=2**32)] = Field(
@@ -75,6 +91,20 @@ class ReadDataset(WritingStep):
     def input_names(self) -> list[str]:
         return list(self._weights() or super().input_names())
 
+    def _after(self) -> list[After]:
+        given = self.after if isinstance(self.after, list) else [] if self.after is None else [self.after]
+        return [each if isinstance(each, After) else After(mixture=each) for each in given]
+
+    def consulted_names(self) -> list[str]:
+        return [str(each.mixture) for each in self._after() if not each.is_path]
+
+    def opened_inputs(self, scope: Scope) -> list[StoredDataset]:
+        return [each.open(scope.base, number) for number, each in enumerate(self._after(), 1) if each.is_path]
+
+    def _blended(self, inputs: Sequence[T]) -> Sequence[T]:
+        """Without the mixtures under `after`."""
+        return inputs[: len(self.input_names()) or 1]
+
     def _weights(self) -> dict[str, float] | None:
         given = self.input
         return {name: weight for name, weight in given.items() if weight} if isinstance(given, dict) else None
@@ -93,7 +123,9 @@ class ReadDataset(WritingStep):
         if self.token_budget is not None and self.token_budget < self.sequence_length:
             raise SettingError("token_budget", f"this is less than one sample of {self.sequence_length:,} tokens.")
         settings = super().recorded_settings()
-        del settings["root"], settings["trainers"]
+        del settings["root"], settings["trainers"], settings["after"], settings["partial"]
+        if after := self._after():
+            settings |= {"after": [each.recorded() for each in after], "partial": self.partial}
         if (trainers := self._trainers()) is not None:
             settings["trainers"] = trainers
         # The inputs' names and order decide the order of the samples.
@@ -105,14 +137,16 @@ class ReadDataset(WritingStep):
         full = self.packing == "concatenate" or (self.packing == "auto" and not any(i.span_kinds for i in inputs))
         no_returnn = self.trainers is not None and "returnn" not in self.trainers
         return {
-            **dict.fromkeys(("token_budget", "order"), untrained),
+            **dict.fromkeys(("token_budget", "order", "after"), untrained),
             "partition_epoch": "without `returnn` in `trainers`" if no_returnn else untrained,
             "root": "without `trainers`, whose configs it is for" if self.trainers == [] else None,
+            "partial": None if self._after() else "without `after`",
             "packing": None if self.packing == "none" else pairs,
             "pad": "on concatenated samples, which are full" if full else pairs,
         }
 
     def derive_traits(self, name: str, inputs: Sequence[Traits]) -> Traits:
+        inputs = self._blended(inputs)
         if remote := [given.name for given in inputs if given.at_url]:
             cause = f"{remote[0]!r} is at a URL, and a mixture links to its data"
             raise SettingError("input", f"{cause}. Copy it first with `write-shard`.")
@@ -123,15 +157,23 @@ class ReadDataset(WritingStep):
     def build(self, job: Job) -> Manifest:
         tokenizer = job.traits.tokenizer
         names = self.input_names() or [job.datasets[0].name]  # as written: an `each` key is not its dataset's name
-        measured = {name: measure(dataset, job.work) for name, dataset in zip(names, job.datasets, strict=True)}
+        measured = {
+            name: measure(dataset, job.work) for name, dataset in zip(names, self._blended(job.datasets), strict=True)
+        }
         inputs = [_as_measured(*each) for each in measured.items()]
         packing, preference, pad = self._layout(inputs, job.traits.likely_tokenizer)
-        owners, tasks = zip(*self._tasks(job, measured, packing, preference), strict=True)
+        shards = [(name, shard) for name, own in measured.items() for shard in own]
+        stems = blend.stems([f"{name}__{shard.ref.name}" for name, shard in shards])
+        named = [
+            InputShard(name, stem, shard.ref, shard.tokens) for (name, shard), stem in zip(shards, stems, strict=True)
+        ]
+        past = find_past(job, self._after(), named, self.partial == "drop") if self._after() else NO_PAST
+        tasks = list(self._tasks(job, named, past, packing, preference))
         members, tables, links = zip(*job.run_all("packing", tasks), strict=True)
         sources = [
-            blend.source_of(name, own, self.sequence_length, packing == "concatenate")
+            blend.source_of(name, own, self.sequence_length, packing == "concatenate", past.histories.get(name))
             for name in measured
-            for own in [[member for owner, member in zip(owners, members, strict=True) if owner == name]]
+            for own in [[member for shard, member in zip(named, members, strict=True) if shard.input == name]]
         ]
         record = Blend(
             sequence_length=self.sequence_length,
@@ -144,6 +186,8 @@ class ReadDataset(WritingStep):
             samples=self._samples(sources),
             sources=blend.weighted(sources, self._weights()),
             trainers=self._trainers(),
+            phases=past.phases,
+            seen_files=past.seen_files,
         )
         files, attached = attach_tokenizer(job)
         dtypes, remainder = {member.dtype for member in members}, _remainder(sources)
@@ -157,11 +201,15 @@ class ReadDataset(WritingStep):
             rows_read=documents,
             noted={"remainder_tokens": remainder} if remainder else {},
             tokenizer=tokenizer,
-            files=[*tables, *files],
-            links=[*(link for own in links for link in own), *attached],
+            files=[*tables, *past.files, *files],
+            links=[*(link for own in links for link in own), *past.links, *attached],
             mixture=record,
         )
-        return self._with_configs(job, manifest, record)
+        manifest = with_tier_indexes(job, self._with_configs(job, manifest, record), named)
+        mixture = Mixture.of(str(job.folder), manifest.model_dump(mode="json"))
+        for warning in [*phase_warnings.about_past(mixture, past), *phase_warnings.about_rebuilds(mixture)]:
+            job.reporter.warn(warning)
+        return manifest
 
     def _layout(self, inputs: Sequence[Traits], tokenizer: TokenizerRecord | None) -> tuple[str, bool, int | None]:
         """The packing to use, whether the samples are preference pairs, and the ID that pads them."""
@@ -194,17 +242,19 @@ class ReadDataset(WritingStep):
         return pad
 
     def _tasks(
-        self, job: Job, measured: dict[str, list[Measured]], packing: str, preference: bool
-    ) -> list[tuple[str, PackShard]]:
-        shards = [(name, shard) for name, own in measured.items() for shard in own]
-        stems = blend.stems([f"{name}__{shard.ref.name}" for name, shard in shards])
-        tasks, before = [], Counter[tuple[str, str]]()
-        for (name, shard), stem in zip(shards, stems, strict=True):
-            ref, key = shard.ref, (name, shard.ref.split)
-            task = PackShard(view_folder(job), ref, stem, packing, self.sequence_length, preference, before[key])
-            tasks.append((name, task))
-            before[key] += shard.tokens
-        return tasks
+        self, job: Job, shards: Sequence[InputShard], past: Past, packing: str, preference: bool
+    ) -> Iterator[PackShard]:
+        before = Counter[tuple[str, str, int]]()  # tokens, by input, split and tier
+        before.update({(name, TRAIN, 1): history.unseen for name, history in past.histories.items()})
+        for shard in shards:
+            tiers = past.tiers.get(shard.stem, ())
+            counts = [tier.tokens for tier in tiers] or [shard.tokens]
+            sizes = {(shard.input, shard.ref.split, tier): count for tier, count in enumerate(counts)}
+            starts = tuple(before[key] for key in sizes)
+            yield PackShard(
+                view_folder(job), shard.ref, shard.stem, packing, self.sequence_length, preference, starts, tiers
+            )
+            before.update(sizes)
 
     def _samples(self, sources: Sequence[MixtureInput]) -> dict[str, int]:
         counts = Counter[str]()

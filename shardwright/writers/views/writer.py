@@ -64,7 +64,7 @@ def refuse_sections(ref: ShardRef, sections: Iterable[str]) -> None:
         )
 
 
-def _index_dtype(shard: Shard) -> str:
+def index_dtype(shard: Shard) -> str:
     """Megatron has no code for the wide unsigned types, but the signed ones read small IDs alike."""
     if shard.dtype.name in MEGATRON.dtypes:
         return shard.dtype.name
@@ -129,7 +129,7 @@ class ViewWriter:
         types: Mapping[str, str] | None = None,
     ) -> None:
         self._place, self._ref, self._shard, self._name, self._split = place, ref, shard, name, split
-        self.dtype = _index_dtype(shard)
+        self.dtype = index_dtype(shard)
         self._index = IndexWriter(place.staging / f"{name}.idx", self.dtype)
         self._renumber = renumber and ref.trace is None
         self._types = types
