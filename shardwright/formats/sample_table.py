@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
+from shardwright.batches.chunking import chunks
 from shardwright.batches.ragged import Array
 from shardwright.formats.columns import OffsetColumn
 from shardwright.storage.durable import create, sync_file
@@ -77,3 +78,10 @@ class SampleTable:
         first, stop = self._offsets[sample : sample + 2].tolist()
         pieces: list[tuple[int, int, int]] = self._pieces[first:stop].tolist()
         return pieces
+
+    def holding(self, sequences: Array) -> Array:
+        """The samples that have a piece of one of these sequences."""
+        found = [np.empty(0, np.int64)]
+        for first, stop in chunks(0, len(self._pieces)):
+            found.append(first + np.flatnonzero(np.isin(self._pieces["sequence"][first:stop], sequences)))
+        return np.unique(self._offsets.searchsorted(np.concatenate(found), side="right") - 1)

@@ -104,6 +104,18 @@ def test_a_step_is_the_samples_that_the_trainer_gets(build, replay):
     assert [source["id"] for source in shown["samples"][0]["sources"]] == [piece.id for piece in samples.sources(6)]
 
 
+@pytest.mark.parametrize("replay", [None, "megatron"])
+def test_a_document_leads_to_the_steps_that_saw_it(build, replay):
+    samples, flags = shardwright.samples(build / "mix", replay=replay), ["--replay", replay] * bool(replay)
+    id = samples.sources(7)[0].id
+    held = [n for n in range(len(samples)) if id in {piece.id for piece in samples.sources(n)}]
+    steps, arguments = sorted({n // 3 for n in held}), ["show", build / "mix", "--id", id, "--batch-size", 3, *flags]
+    assert as_json(*arguments)["found_in"] == {"train": {"samples": held, "steps": steps}}
+    assert f"counted from 0: {', '.join(map(str, steps))}." in call(*arguments).stdout
+    arguments[3] = shardwright.samples(build / "mix", "validation").sources(0)[0].id
+    assert ("held out in validation" if replay else "of validation: 0") in call(*arguments).stdout
+
+
 def test_a_stored_sample_leads_back_to_its_sources_while_the_mixture_is_there(build, tmp_path):
     [stored] = as_json("show", build / "stored", "stored_00000/doc-5")["documents"]
     assert stored["sources"][1:] == as_json("show", build / "mix", "--sample", 5)["samples"][0]["sources"]
@@ -162,6 +174,7 @@ def test_bare_tokens_are_ids_until_a_tokenizer_is_named(tmp_path):
         ("corpus corpus_00000/doc-1/seq-1", 1, "has 1 sequence"),
         ("corpus --sample 0", 2, "not a mixture"),
         ("nowhere --sample 0", 2, "no such folder"),
+        ("corpus --id row-0 --batch-size 2", 2, "not a mixture"),
         ("mix --step 1", 2, "go together"),
         ("mix --sample 99999", 1, "past the end"),
     ],

@@ -49,26 +49,30 @@ def command(
     """Print a document or a sample, and where it came from.
 
     PATH is a corpus or a mixture. Choose with one of TAG, --id, --sample and --step.
+    In a mixture, --id also lists the samples that hold the document, and with --batch-size the steps.
 
     \b
     Example:
       shardwright show build/corpus corpus_00000/doc-3
       shardwright show build/corpus --id data/web.jsonl:17
       shardwright show build/mix --step 120 --batch-size 8 --replay megatron
+      shardwright show build/mix --id data/web.jsonl:17 --batch-size 8
     """
     if sum(choice is not None for choice in (tag, id, sample, step)) != 1:
         raise click.UsageError("Give exactly one of TAG (as in corpus_00000/doc-3), --id, --sample and --step.")
-    if (step is None) != (batch_size is None):
-        raise click.UsageError("--step and --batch-size go together.")
+    if id is None and (step is None) != (batch_size is None):
+        raise click.UsageError("--step and --batch-size go together. --batch-size may also go with --id.")
     number = step if sample is None else sample
-    if replay and number is None:
-        raise click.UsageError("--replay orders samples, so it needs --sample or --step.")
+    if replay and tag is not None:
+        raise click.UsageError("--replay orders samples, so it needs --sample, --step or --id.")
     from shardwright.cli.show.choosing import Browser
     from shardwright.cli.show.terminal import Terminal
 
     corpus = Browser(path, flags["split"], flags["tokenizer"])
     if number is None:
         shown = corpus.documents(tag, id, flags["max_tokens"], flags["index_file"], flags["dtype"])
+        if id is not None:
+            shown = corpus.with_sightings(shown, id, batch_size, replay)
     else:
         shown = corpus.samples(number, batch_size, replay)
     if as_json:

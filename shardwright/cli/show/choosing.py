@@ -1,7 +1,7 @@
 """Finds the documents or samples that `show` was asked for."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
 
@@ -9,6 +9,7 @@ from shardwright.cli.show.decoder import Decoder
 from shardwright.cli.show.exhibits import Exhibit, FoundDocument, document_exhibit, folder_of, sample_exhibit
 from shardwright.cli.show.explaining import Explainer, Explanation
 from shardwright.cli.show.finding import by_id, by_tag, why_absent
+from shardwright.cli.show.sightings import order_heading, sightings
 from shardwright.cli.text import escaped, say
 from shardwright.errors import ConfigError, DataError
 from shardwright.reading.catalog import Catalog, NotFound, discover
@@ -73,6 +74,19 @@ class Browser:
         heading = f"{len(found):,} documents match." if found else escaped(f"No document here has the id {id!r}.")
         return Shown(exhibits, heading * (len(found) != 1), explanations=explanations)
 
+    def with_sightings(self, shown: Shown, id: str, batch_size: int | None, replay: str | None) -> Shown:
+        """In a mixture, adds the samples that hold the documents."""
+        if self._mixture is None and (batch_size or replay):
+            raise ConfigError(
+                f"{self._path} is not a mixture, so it has no steps and no order. "
+                "Give the folder that a `read-dataset` step wrote, or leave out --batch-size and --replay."
+            )
+        if self._mixture is None or not shown.exhibits:
+            return shown
+        splits = dict.fromkeys(exhibit.split for exhibit in shown.exhibits)
+        text, facts = sightings(self._mixture, splits, id, batch_size, replay)
+        return replace(shown, heading=f"{shown.heading}\n{text}".lstrip(), facts=facts)
+
     def _explain(self, catalog: Catalog, id: str, limit: int) -> list[Explanation]:
         def exhibit(found: FoundDocument, folder: str, manifest: Manifest) -> Exhibit:
             return document_exhibit(found, self._decoder(folder), bool(manifest.get("windows")), limit)
@@ -96,11 +110,7 @@ class Browser:
             raise DataError(f"sample {first:,} is past the end: {split!r} has {len(order):,}, counted from 0.")
         decoder = self._decoder(mixture.folder)
         exhibits = [sample_exhibit(mixture, split, each, order.cuts(each), decoder) for each in numbers]
-        heading = (
-            "Megatron's order, given this mixture's megatron.args."
-            if replay
-            else "The order of shardwright.samples. A trainer that shuffles has its own; see --replay."
-        )
+        heading = order_heading(replay)
         facts: dict[str, Any] = {"order": replay or "shardwright"}
         if batch_size:
             facts |= {"step": number, "batch_size": batch_size, "steps_count_from": 0}

@@ -7,20 +7,17 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from shardwright.batches.chunking import chunks
-from shardwright.batches.documents import Origins
-from shardwright.batches.ragged import Array
 from shardwright.cli.show.ancestry import stored_sources
 from shardwright.cli.show.exhibits import FoundDocument, attribute_lines
 from shardwright.cli.text import counted
 from shardwright.errors import ConfigError, DataError, did_you_mean
+from shardwright.reading.by_id import documents_with_id
 from shardwright.reading.manifests import Manifest, shards_of_manifest
 from shardwright.reading.refs import ShardRef
 from shardwright.storage.files import open_storage
 from shardwright.storage.locations import is_file
 
 _TAG = re.compile(r"(.+)/doc-([0-9]{1,18})(?:/seq-([0-9]{1,18}))?", re.DOTALL)
-_PLACE = re.compile(r"(.*[:-])(0|[1-9][0-9]{0,17})", re.DOTALL)
 
 
 def by_tag(refs: Sequence[ShardRef], tag: str) -> list[FoundDocument]:
@@ -44,25 +41,11 @@ def by_tag(refs: Sequence[ShardRef], tag: str) -> list[FoundDocument]:
 
 
 def by_id(refs: Sequence[ShardRef], id: str) -> Iterator[FoundDocument]:
-    """The documents with this id. A row that has an id of its own is also found as `<file>:<row>`."""
     for ref in refs:
         shard = ref.open(check=False)
-        for start, stop in chunks(0, shard.num_documents):
-            for document in _matches(shard.origins.take(np.arange(start, stop)), id).tolist():
-                shard.check()
-                yield FoundDocument(ref, shard, start + document)
-
-
-def _matches(origins: Origins, id: str) -> Array:
-    hits = np.zeros(len(origins.row), bool)
-    if (place := _PLACE.fullmatch(id)) and place[1] in origins.labels:
-        hits = (origins.label == origins.labels.index(place[1])) & (origins.row == int(place[2]))
-    if origins.ids is not None and (wanted := id.encode("utf-8", "surrogatepass")):
-        left = np.flatnonzero(origins.ids.lengths == len(wanted))
-        for at, byte in reversed(list(enumerate(wanted))):  # last byte first, since ids tend to share their starts
-            left = left[origins.ids.values[origins.ids.offsets[left] + at] == byte]
-        hits[left] = True
-    return np.flatnonzero(hits)
+        for document in documents_with_id(shard, id):
+            shard.check()
+            yield FoundDocument(ref, shard, document)
 
 
 def why_absent(manifests: Mapping[str, Manifest], id: str) -> Iterator[str]:

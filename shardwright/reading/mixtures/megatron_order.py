@@ -5,13 +5,13 @@ from typing import Self
 import numpy as np
 
 from shardwright import tuning
-from shardwright.batches.ragged import Array
+from shardwright.batches.ragged import Array, expand
 from shardwright.batches.ranges import RangeSet
 from shardwright.errors import DataError
 from shardwright.formats.shard import Shard
 from shardwright.reading.mixtures.megatron_blend import MEGATRON, Sizing, epochs_for, megatron_blend
 from shardwright.reading.mixtures.mixture import Member, Mixture
-from shardwright.reading.mixtures.pieces import Cut, OpenMembers
+from shardwright.reading.mixtures.pieces import Cut, OpenMember, OpenMembers
 from shardwright.reading.mixtures.tiers import TierMember, for_trainers, shard_of
 from shardwright.reading.refs import TRAIN
 
@@ -75,6 +75,16 @@ class MemberOrder:
             sequences, firsts = self._origins["sequence"][sequences], self._origins["begin"][sequences] + firsts
         return sequences, firsts, ends - begins
 
+    def items_holding(self, sequences: Array) -> Array:
+        """The samples that have a piece of one of these sequences of the shard."""
+        if self._origins is not None:
+            sequences = np.flatnonzero(np.isin(self._origins["sequence"], sequences))
+        places = np.flatnonzero(np.isin(self._sequences, sequences))
+        begins, ends = np.where(places > 0, self._ends[places - 1], 0), self._ends[places]
+        begins, ends = begins[begins < ends], ends[begins < ends]
+        firsts = np.maximum(begins - 1, 0) // self._length  # a sample's first token is also the last of the one before
+        return np.flatnonzero(np.isin(self._samples, expand(firsts, (ends - 1) // self._length + 1 - firsts)))
+
 
 class MegatronOrder:
     """The first `--train-samples` samples. Megatron builds a few more, which its trainer never reaches."""
@@ -99,14 +109,30 @@ class MegatronOrder:
 
     def cuts(self, position: int) -> list[Cut]:
         number, item = self._sizing.schedule[position]
-        entry, mixture = self._entries[number], self._mixture
-        opened = self._opened.get(self._inputs[whole := shard_of(entry.member)], whole)
+        opened = self._open(number)
+        return [(opened, *piece) for piece in self._member_order(number).pieces(item)]
+
+    def holding(self, source: str, member: Member, sequences: Array) -> Array:
+        found = [
+            self._sizing.schedule.position(number, item, len(self))
+            for number, entry in enumerate(self._entries)
+            if shard_of(entry.member) is member
+            for item in self._member_order(number).items_holding(sequences).tolist()
+        ]
+        return np.array([position for position in found if position is not None], np.int64)
+
+    def _open(self, number: int) -> OpenMember:
+        whole = shard_of(self._entries[number].member)
+        return self._opened.get(self._inputs[whole], whole)
+
+    def _member_order(self, number: int) -> MemberOrder:
         if (order := self._orders.get(number)) is None:
             # Evict the newest table: the blend cycles through its shards, so the oldest is the next to be needed.
             while self._kept > tuning.REPLAY_TABLE_BYTES:
                 self._kept -= self._orders.popitem()[1].nbytes
+            mixture, member = self._mixture, self._entries[number].member
             sizes = self._sizing.requests[number], mixture.sequence_length, mixture.seed
-            order = MemberOrder.of(mixture.folder, entry.member, opened.shard, *sizes)
+            order = MemberOrder.of(mixture.folder, member, self._open(number).shard, *sizes)
             self._orders[number] = order
             self._kept += order.nbytes
-        return [(opened, *piece) for piece in order.pieces(item)]
+        return order

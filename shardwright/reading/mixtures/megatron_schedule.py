@@ -41,6 +41,26 @@ class MegatronSchedule:
             used[self._next(used, position)] += 1
         return used
 
+    def position(self, member: int, item: int, stop: int) -> int | None:
+        """Where this member gives its sample number `item`, if that is before `stop`."""
+        weight = float(self._weights[member])
+        low = max(0, int((item - 0.02) / weight))  # no member is picked while ahead of its share
+        if len(self._weights) == 1 or low >= stop:
+            return item if len(self._weights) == 1 and item < stop else None
+        near = 16 * len(self._weights) + 256  # walking this far costs about as much as `counts`
+        step = near
+        while weight * near < 2 and low + step < stop and self.counts(low + step)[member] <= item:
+            low, step = low + step, 2 * step
+        while (step := step // 2) >= near:
+            if low + step < stop and self.counts(low + step)[member] <= item:
+                low += step
+        used = self.counts(low)
+        for position in range(low, stop):
+            used[self._next(used, position)] += 1
+            if used[member] > item:
+                return position
+        return None
+
     def _next(self, used: Array, position: int) -> int:
         return int((self._weights * max(position, 1) - used).argmax())
 

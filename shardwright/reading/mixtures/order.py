@@ -9,7 +9,7 @@ from typing import Protocol, Self
 import numpy as np
 
 from shardwright.batches.ragged import Array
-from shardwright.reading.mixtures.mixture import Mixture, MixtureInput
+from shardwright.reading.mixtures.mixture import Member, Mixture, MixtureInput
 from shardwright.reading.mixtures.pieces import Cut, OpenMembers
 from shardwright.reading.mixtures.schedule import Schedule
 from shardwright.reading.permutation import Permutation
@@ -21,6 +21,9 @@ class SampleOrder(Protocol):
 
     def cuts(self, position: int) -> list[Cut]:
         """The pieces of sequences that make up the sample at this position, which must be in range."""
+
+    def holding(self, source: str, member: Member, sequences: Array) -> Array:
+        """The positions of the samples that have a piece of one of these sequences, in any order."""
 
 
 class _InputSamples:
@@ -43,6 +46,12 @@ class _InputSamples:
             cuts += [(opened, *piece) for piece in opened.table[sample + shift]]
             number += 1
         return cuts
+
+    def holding(self, member: Member, sequences: Array) -> Array:
+        rows = self._opened.get(self.name, member).table.holding(sequences) if member.samples else np.empty(0, np.int64)
+        runs = [first + rows[(row <= rows) & (rows < row + count)] - row for first, count, row in member.placements()]
+        samples: Array = np.concatenate(runs)
+        return np.unique(samples[samples < self.size])  # the remainder has a row, but is no sample
 
 
 @lru_cache(maxsize=1024)
@@ -115,3 +124,16 @@ class OwnOrder:
             return self._portions[number].cuts(position - self._starts[number])
         number, drawn = self._schedule[position]
         return self._portions[number].cuts(self._orders[number].sample(drawn))
+
+    def holding(self, source: str, member: Member, sequences: Array) -> Array:
+        names = [portion.name for portion in self._portions]
+        if source not in names:
+            return np.empty(0, np.int64)
+        portion = self._portions[number := names.index(source)]
+        samples = portion.holding(member, sequences)
+        if self._schedule is None:
+            return self._starts[number] + samples
+        count = self._schedule.counts(self._length)[number]
+        draws = (self._orders[number].draws(samples, epoch) for epoch in range(-(-count // portion.size)))
+        positions = [self._schedule.position(number, drawn) for own in draws for drawn in own[own < count].tolist()]
+        return np.array(positions, np.int64)

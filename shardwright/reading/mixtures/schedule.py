@@ -31,6 +31,20 @@ class Schedule:
                 position, low = position - left, middle
         return low, position
 
+    def position(self, source: int, drawn: int) -> int:
+        """Where this input gives its sample number `drawn`: the inverse of indexing."""
+
+        def within(low: int, high: int) -> int:
+            if high - low == 1:
+                return drawn
+            middle, sums = (low + high) // 2, self._sums
+            left, total = sums[middle] - sums[low], sums[high] - sums[low]
+            if source < middle:
+                return ((within(low, middle) + 1) * total - total // 2 - 1) // left
+            return (within(middle, high) * total + total // 2) // (total - left)
+
+        return within(0, len(self._sums) - 1)
+
     def counts(self, positions: int) -> list[int]:
         """How many of the first `positions` each input gets."""
 
