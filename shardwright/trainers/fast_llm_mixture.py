@@ -10,6 +10,7 @@ from shardwright.trainers.compatibility import FAST_LLM, SEQUENCES_AS_DOCUMENTS
 from shardwright.trainers.configs import Config, Places
 from shardwright.trainers.fast_llm import Node, blend_in_twos, config_file, config_name, memmap
 from shardwright.trainers.open_files import open_files_warnings
+from shardwright.trainers.validation import input_sets
 
 PAIRS_WARNING = (
     "Fast-LLM 7d61a1ba stores preference pairs but does not train on them as pairs: its ordinary loss learns the "
@@ -26,13 +27,15 @@ def config(mixture: Mixture, places: Places) -> Config:
         inputs, tokens = [], 0
         for source in mixture.sources:
             if groups := _groups(source.members_of(split)):
-                node = blend_in_twos([(_node(group, mixture.fingerprint), _tokens(group)) for group in groups])
                 own = sum(map(_tokens, groups))
-                inputs.append((node, source.share if split == TRAIN else own))
+                inputs.append((_input_node(groups, mixture.fingerprint), source.share if split == TRAIN else own))
                 tokens += own
                 open_files += sum(map(_open_files, groups))
         if inputs:
             files[config_name(split)] = config_file(blend_in_twos(inputs), {"num_tokens": tokens})
+    for (split, name), members in input_sets(mixture).items():
+        node = _input_node(_groups(members), mixture.fingerprint)
+        files[config_name(f"{split}.{name}")] = config_file(node, {"num_tokens": _tokens(members)})
     warnings = [PAIRS_WARNING] * mixture.preference + open_files_warnings(FAST_LLM, open_files)
     return Config(FAST_LLM, files, notes=_span_notes(mixture), warnings=warnings)
 
@@ -84,6 +87,10 @@ def _tokens(group: Sequence[Member]) -> int:
 
 def _open_files(group: Sequence[Member]) -> int:
     return _CACHE_FILES + sum(1 + (INDEX in member.files) for member in group)
+
+
+def _input_node(groups: Sequence[Sequence[Member]], fingerprint: str) -> Node:
+    return blend_in_twos([(_node(group, fingerprint), _tokens(group)) for group in groups])
 
 
 def _node(group: Sequence[Member], fingerprint: str) -> Node:

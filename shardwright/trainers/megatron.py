@@ -9,11 +9,12 @@ from collections.abc import Iterator
 from shardwright.reading.mixtures.megatron_blend import DEFAULT_SURPLUS, MEGATRON, Entry, Sizing, megatron_blend
 from shardwright.reading.mixtures.mixture import Mixture
 from shardwright.reading.refs import TRAIN
+from shardwright.trainers import megatron_validation
 from shardwright.trainers.configs import Config, Places
+from shardwright.trainers.validation import VALIDATION_NAMES, validation_split
 
 _BLENDS, _ARGUMENTS = "megatron.json", "megatron.args"
 _MAX_MEMBERS = 32_766
-_VALIDATION_NAMES = ("validation", "valid", "val", "dev")
 _REWRITE = "Put a `write-shard` step before the mixture"
 
 
@@ -23,21 +24,27 @@ def config(mixture: Mixture, places: Places) -> Config:
     if refusal := next(_refusals(mixture, blends), None):
         return Config(MEGATRON, refusal=refusal)
     listed = {key: _listed(entries, places) for key, entries in blends.items()}
+    apart = blends["valid"] if mixture.validation_sets == "per-input" else []
+    if apart:  # it refuses weights there
+        listed["valid"] = (listed["valid"] or [])[1::2]
     # One line, since `eval` would run a second one as a command.
     line = " ".join(f"{flag} {_word(str(value))}" for flag, value in _flags(mixture, blends, places).items())
+    line = " ".join([line, *(megatron_validation.flags(apart) if apart else [])])
     files = {
         _BLENDS: f"{json.dumps(listed, indent=2)}\n".encode(),
         _ARGUMENTS: os.fsencode(f"{line}\n"),
     }
     warnings = [*_left_out(mixture, splits), *_unknown_marker(mixture)]
-    return Config(MEGATRON, files, notes=list(_notes(mixture, splits)), warnings=warnings)
+    return Config(
+        MEGATRON, files, notes=[*_notes(mixture, splits), *megatron_validation.notes(apart)], warnings=warnings
+    )
 
 
 def _splits(mixture: Mixture) -> dict[str, str | None]:
-    """The split behind each of Megatron's three names. `test` is never used for validation."""
-    held_out = [split for split in mixture.samples if split not in (TRAIN, "test") and megatron_blend(mixture, split)]
-    valid = next((name for name in (*_VALIDATION_NAMES, *held_out) if name in held_out), None)
-    return {"train": TRAIN, "valid": valid, "test": "test" if megatron_blend(mixture, "test") else None}
+    """The split behind each of Megatron's three names."""
+    valid = validation_split(split for split in mixture.samples if megatron_blend(mixture, split))
+    tests = megatron_blend(mixture, "test") and not (valid and mixture.validation_sets == "per-input")
+    return {"train": TRAIN, "valid": valid, "test": "test" if tests else None}
 
 
 def _refusals(mixture: Mixture, blends: dict[str, list[Entry]]) -> Iterator[str]:
@@ -113,7 +120,7 @@ def _notes(mixture: Mixture, splits: dict[str, str | None]) -> Iterator[str]:
             f"Megatron shuffles and concatenates by itself, and will not follow {' or '.join(ignored)}. "
             "A `write-shard` step after the mixture stores these samples, for a loader that reads them as they are."
         )
-    if splits["valid"] not in (None, *_VALIDATION_NAMES):
+    if splits["valid"] not in (None, *VALIDATION_NAMES):
         yield f"Megatron validates on the split {splits['valid']!r}."
     if splits["test"] and not splits["valid"]:
         yield f"With no validation split, {_ARGUMENTS} sets --eval-iters 0, so Megatron will not run 'test' either."
@@ -134,7 +141,9 @@ def _left_out(mixture: Mixture, splits: dict[str, str | None]) -> Iterator[str]:
     for split in mixture.samples:
         blended = {entry.member for entry in megatron_blend(mixture, split)}
         members = [member for source in mixture.sources for member in source.members_of(split)]
-        if blended and split not in splits.values():
+        if blended and split == "test" and not splits["test"]:
+            yield f"{_BLENDS} leaves out the split 'test': with multiple validation sets, Megatron fails on it."
+        elif blended and split not in splits.values():
             yield f"{_BLENDS} leaves out the split {split!r}: Megatron has only train, valid and test."
         elif short := [member for member in members if member.tokens and member not in blended]:
             yield (

@@ -12,6 +12,7 @@ from shardwright.reading.refs import TRAIN
 from shardwright.trainers.compatibility import RETURNN
 from shardwright.trainers.configs import Config, Places
 from shardwright.trainers.open_files import open_files_warnings
+from shardwright.trainers.validation import input_sets
 
 FILE = "returnn.py"
 _MANY_SHARDS = 16
@@ -19,6 +20,8 @@ _SHARE_TOLERANCE = 0.01
 # One shuffle for all epochs: `sampling_sizes` resumes where the last epoch stopped, which covers an input only if its
 # order stays the same.
 _SHUFFLED_ONCE = "random:1000000000"
+
+_Pairs = dict[Member, tuple[str, str]]
 
 _HEAD = """#!returnn.py
 # Written by shardwright, and renewed by its next run. Edit the pipeline instead.
@@ -80,6 +83,12 @@ def config(mixture: Mixture, places: Places) -> Config:
     for split, dataset in datasets.items():
         plain = split.isascii() and split.isidentifier() and not keyword.iskeyword(split)
         text += f"\n{split if plain else f'globals()[{split!a}]'} = {_literal(dataset)}\n"
+    if sets := input_sets(mixture):
+        apart = {
+            f"{split}-{name}": _whole(mixture, own, _pairs(_members(mixture, split), places), "default")
+            for (split, name), own in sets.items()
+        }
+        text += f"\neval_datasets = {_literal(apart)}\n"
     return Config(RETURNN, {FILE: text.encode()}, warnings=open_files_warnings(RETURNN, 2 * shards))
 
 
@@ -145,32 +154,32 @@ def _ordering(mixture: Mixture) -> str:
     return "random" if mixture.order == "shuffled" else "default"
 
 
+def _whole(mixture: Mixture, own: Sequence[Member], pairs: _Pairs, ordering: str) -> dict[str, Any]:
+    return {
+        "class": "MegatronDataset",
+        "data_file": [pairs[member][0] for member in own],
+        "index_file": [pairs[member][1] for member in own],
+        "vocab_size": mixture.vocab_size,
+        "seq_ordering": ordering,
+    }
+
+
 def _dataset(mixture: Mixture, split: str, places: Places) -> dict[str, Any]:
     members = _members(mixture, split)
     pairs = _pairs(members, places)
-
-    def whole(own: Sequence[Member], ordering: str) -> dict[str, Any]:
-        return {
-            "class": "MegatronDataset",
-            "data_file": [pairs[member][0] for member in own],
-            "index_file": [pairs[member][1] for member in own],
-            "vocab_size": mixture.vocab_size,
-            "seq_ordering": ordering,
-        }
-
     if split != TRAIN:
-        return whole(members, "default")
+        return _whole(mixture, members, pairs, "default")
     if sizes := _sampling_sizes(mixture):
         ordering = _SHUFFLED_ONCE if mixture.order == "shuffled" else "default"
         return {
             "class": _Code("_Blend"),
-            "datasets": {name: whole(own, ordering) for name, own in _training(mixture).items()},
+            "datasets": {name: _whole(mixture, own, pairs, ordering) for name, own in _training(mixture).items()},
             "data_map": {(name, "data"): "data" for name in sizes},
             "sampling_sizes": sizes,  # already divided by `partition_epoch`, which RETURNN refuses here
             "seq_ordering": "random",  # in any other order, one input would follow the other
         }
     if len(members) < max(_MANY_SHARDS, mixture.partition_epoch):
-        return whole(members, _ordering(mixture)) | {"partition_epoch": mixture.partition_epoch}
+        return _whole(mixture, members, pairs, _ordering(mixture)) | {"partition_epoch": mixture.partition_epoch}
     return {
         "class": "DistributeFilesDataset",
         "files": list(pairs.values()),
@@ -182,7 +191,7 @@ def _dataset(mixture: Mixture, split: str, places: Places) -> dict[str, Any]:
     }
 
 
-def _pairs(members: Sequence[Member], places: Places) -> dict[Member, tuple[str, str]]:
+def _pairs(members: Sequence[Member], places: Places) -> _Pairs:
     """Each shard's .bin and .idx paths.
 
     RETURNN's tags begin with the index's base name, which must be unique. Where it is not, the mixture's links are

@@ -30,6 +30,9 @@ def arguments(folder):
         parser.add_argument(f"--{flag}", type=int)
     parser.add_argument("--eval-iters", type=int, default=100)
     parser.add_argument("--mid-level-dataset-surplus", type=float, default=0.005)
+    parser.add_argument("--validation-set-names", nargs="+")
+    for flag in ("multiple-validation-sets", "full-validation"):
+        parser.add_argument(f"--{flag}", action="store_true")
     return parser.parse_args(shlex.split((folder / "megatron.args").read_text()))
 
 
@@ -48,8 +51,10 @@ def load(folder, cached=False, **changes):
         reset_attention_mask=False,
         eod_mask_loss=False,
         create_attention_mask=False,
+        multiple_validation_sets=args.multiple_validation_sets,
+        full_validation=args.full_validation,
     )
-    sizes = [args.train_samples, args.eval_iters, args.eval_iters]
+    sizes = [args.train_samples, None if args.full_validation else args.eval_iters, args.eval_iters]
     return BlendedMegatronDatasetBuilder(GPTDataset, sizes, lambda: True, config).build()
 
 
@@ -181,3 +186,27 @@ def test_a_jump_far_into_a_blend_lands_where_megatrons_loop_does(members, kind):
     for position in rng.integers(size, size=5).tolist():
         assert np.array_equal(MegatronSchedule(weights).counts(position), np.bincount(chosen[:position], None, members))
         assert MegatronSchedule(weights)[position] == (chosen[position], items[position])
+
+
+def test_each_input_has_its_own_named_validation_sets(project):
+    write_shards(project.root / "one", [[20] * 40])
+    write_shards(project.root / "two", [[20] * 40] * 2, 100_000)
+    splits = {"validation": 0.3, "test": 0.2}
+    project.steps(
+        {"type": "open", "path": "one"},
+        {"type": "reindex", "name": "web", "splits": splits},
+        {"type": "open", "path": "two"},
+        {"type": "reindex", "name": "code", "splits": splits},
+        {"type": "read-dataset", "input": ["web", "code"], "sequence_length": 16, "validation_sets": "per-input"},
+    ).run(workers=1)
+    train, valid, test = load(project.build / "mixture")
+    assert_replayed(project.build / "mixture", train)
+    assert test is None
+    names, seen = arguments(project.build / "mixture").validation_set_names, {"web": set(), "code": set()}
+    assert names == ["web", "code.0", "code.1"]
+    for name, dataset in zip(names, valid, strict=True):
+        seen[name.partition(".")[0]] |= {token for n in range(len(dataset)) for token in tokens(dataset, n)}
+    for name, shards in [("web", 1), ("code", 2)]:
+        own = {token for row in documents(project.build / name, "validation") for token in row}
+        assert seen[name] <= own
+        assert len(own - seen[name]) < 16 * shards

@@ -92,3 +92,18 @@ def test_weights_are_shares_of_tokens_in_every_sub_epoch(project, partition_epoc
         counts = [count for (first, _), count in seen.items() if first == source]
         assert len(counts) == sequences
         assert max(counts) - min(counts) <= 1
+
+
+def test_each_input_is_one_of_the_eval_datasets(project):
+    steps = []
+    for number, name in enumerate(("web", "code"), 1):
+        write_megatron(project.root / f"{name}/{name}", [[number, n] * 9 for n in range(20)])
+        steps += [
+            {"type": "open", "path": name, "vocab_size": 100},
+            {"type": "reindex", "name": name, "splits": {"validation": 0.3}},
+        ]
+    mix = {"type": "read-dataset", "input": ["web", "code"], "sequence_length": 16, "validation_sets": "per-input"}
+    project.steps(*steps, mix).run(workers=1)
+    sets = loaded(project).typed_value("eval_datasets")
+    found = {name: read(init_dataset(each, default_kwargs={"name": name}), 1) for name, each in sets.items()}
+    assert found == {f"validation-{name}": ours(project.build / name, "validation") for name in ("web", "code")}

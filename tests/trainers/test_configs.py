@@ -206,3 +206,27 @@ def test_a_moved_output_has_its_configs_renewed_and_nothing_rebuilt(project):
     assert runpy.run_path(moved / "mixture/returnn.py")["train"]["data_file"] == [f"{moved}/corpus/corpus_00000.bin"]
     project.run(workers=1)
     assert (moved / "mixture/manifest.json").read_bytes() == (project.build / "mixture/manifest.json").read_bytes()
+
+
+def test_a_validation_set_for_each_input_adds_files_and_changes_no_other(project):
+    for number, name in enumerate(("web", "code", "books"), 1):
+        write_megatron(project.root / name / "part", [[number, n] * 9 for n in range(20)])
+    views = [
+        {"type": "reindex", "name": f"{name}-split", "input": name, "splits": {"dev": 0.3, "test": 0.2}}
+        for name in ("web", "code")
+    ]
+    settings = {"inputs": ["web", "code", "books"], "between": views, "input": ["web-split", "code-split", "books"]}
+    folder, _ = mixed(project, **settings)
+    before = {file.name: fast_llm_reads(file) for file in folder.glob("*.yaml")}
+    assert "eval_datasets" not in runpy.run_path(str(folder / "returnn.py"))
+    assert "validation_sets" not in (folder / "manifest.json").read_text()
+    _, heard = mixed(project, **settings, validation_sets="per-input")
+    added = {
+        f"fast_llm_config_dev.{name}.yaml": [(1, documents(project.build / name, "dev"))]
+        for name in ("web-split", "code-split")
+    }
+    assert {file.name: fast_llm_reads(file) for file in folder.glob("*.yaml")} == before | added
+    assert any("leaves out the split 'test': with multiple" in warning for warning in heard.warnings)
+    _, heard = mixed(project, ["books"], validation_sets="per-input")
+    assert any("`validation_sets` has no effect" in warning for warning in heard.warnings)
+    assert "validation" not in (folder / "megatron.args").read_text().replace(str(folder), "")

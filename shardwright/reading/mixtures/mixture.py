@@ -122,6 +122,7 @@ class Blend:
     refusals: dict[str, str] = field(default_factory=dict, kw_only=True)  # by trainer: why it can have no config
     # Those that were asked for, if not all.
     trainers: list[str] | None = field(default=None, kw_only=True, metadata=later(decides_samples=False))
+    validation_sets: str = field(default="one", kw_only=True, metadata=later(decides_samples=False))
     # Those before this one, in order.
     phases: tuple[Phase, ...] = field(default=(), kw_only=True, metadata=later(decides_samples=False))
     # Each has its ranges in `trace/`.

@@ -9,6 +9,7 @@ from shardwright.errors import DataError
 from shardwright.reading.mixtures.history import History, Tier
 from shardwright.reading.mixtures.mixture import Blend, Member, MixtureInput, Portion
 from shardwright.reading.refs import TRAIN
+from shardwright.trainers.validation import input_sets
 
 _PRECISION = 10**15  # about what the integer weights add up to
 _MANY_EPOCHS = 4  # beyond about this many, repeated data is worth less and less
@@ -79,6 +80,8 @@ def weighted(sources: Sequence[MixtureInput], shares: Mapping[str, float] | None
 
 
 def warnings(blend: Blend) -> Iterator[str]:
+    if blend.validation_sets == "per-input" and not input_sets(blend):
+        yield "`validation_sets` has no effect when no input has a held-out split other than `test`."
     for source in blend.sources:
         for split, portion in source.portions.items():
             if not portion.samples:

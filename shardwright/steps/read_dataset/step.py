@@ -80,6 +80,9 @@ class ReadDataset(WritingStep):
     trainers: list[Literal["megatron", "fast-llm", "returnn"]] | None = Field(
         default=None, description="The trainers to write configs and print notices for. Default: all."
     )
+    validation_sets: Literal["one", "per-input"] = Field(
+        default="one", description="With `per-input`, the trainers' configs give each input a validation loss."
+    )
 
     @field_validator("input")
     @classmethod
@@ -126,6 +129,8 @@ class ReadDataset(WritingStep):
         del settings["root"], settings["trainers"], settings["after"], settings["partial"]
         if after := self._after():
             settings |= {"after": [each.recorded() for each in after], "partial": self.partial}
+        if self.validation_sets == "one":
+            del settings["validation_sets"]
         if (trainers := self._trainers()) is not None:
             settings["trainers"] = trainers
         # The inputs' names and order decide the order of the samples.
@@ -139,7 +144,7 @@ class ReadDataset(WritingStep):
         return {
             **dict.fromkeys(("token_budget", "order", "after"), untrained),
             "partition_epoch": "without `returnn` in `trainers`" if no_returnn else untrained,
-            "root": "without `trainers`, whose configs it is for" if self.trainers == [] else None,
+            **dict.fromkeys(("root", "validation_sets"), "with no `trainers`" if self.trainers == [] else None),
             "partial": None if self._after() else "without `after`",
             "packing": None if self.packing == "none" else pairs,
             "pad": "on concatenated samples, which are full" if full else pairs,
@@ -186,6 +191,7 @@ class ReadDataset(WritingStep):
             samples=self._samples(sources),
             sources=blend.weighted(sources, self._weights()),
             trainers=self._trainers(),
+            validation_sets=self.validation_sets,
             phases=past.phases,
             seen_files=past.seen_files,
         )
