@@ -24,15 +24,15 @@ def shardwright(bench: Bench, corpus: Path, tokenizer: TokenizerFile) -> Command
 
 
 def gigatoken(bench: Bench, corpus: Path, tokenizer: TokenizerFile) -> Command:
-    return Command("gigatoken", [sys.executable, PEERS / "bare_engine.py", corpus, tokenizer.path])
+    return Command("gigatoken", [sys.executable, PEERS / "bare_engine.py", corpus, tokenizer.json])
 
 
 def datatrove(bench: Bench, corpus: Path, tokenizer: TokenizerFile) -> Command:
-    arguments = [bench.inputs.pieces(corpus), tokenizer.path, tokenizer.eos, str(CORES)]
+    arguments = [bench.inputs.pieces(corpus), tokenizer.json, tokenizer.eos, str(CORES)]
     return Command("datatrove", [sys.executable, PEERS / "datatrove_megatron.py", *arguments], slow=True)
 
 
 def datasets_map(bench: Bench, corpus: Path, tokenizer: TokenizerFile) -> Command:
     """Writes corpus.bin and corpus.idx."""
-    arguments = [corpus, tokenizer.path, tokenizer.eos, str(CORES)]
+    arguments = [corpus, tokenizer.json, tokenizer.eos, str(CORES)]
     return Command("datasets.map", [sys.executable, PEERS / "datasets_megatron.py", *arguments], slow=True)

@@ -8,6 +8,7 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from importlib.metadata import distribution
 from itertools import islice
 from pathlib import Path
 
@@ -15,7 +16,7 @@ import msgspec
 from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 
-from benchmarks import llama3
+from shardwright.tokenization.converting import as_tokenizer_json
 
 MAKE_CORPUS = Path(__file__).resolve().parents[2] / "shared" / "make-corpus"
 CORES = len(os.sched_getaffinity(0))
@@ -24,12 +25,31 @@ HUB_TOKENIZERS = {  # name: (repository, end marker)
     "smollm2": ("HuggingFaceTB/SmolLM2-135M-Instruct", "<|endoftext|>"),
     "xlmr": ("FacebookAI/xlm-roberta-base", "</s>"),
 }
+PUBLISHED = {  # name: (the maker's wheel, the file in it, end marker)
+    "llama3": ("llama-models", "llama_models/llama3/tokenizer.model", "<|end_of_text|>"),
+    "llama4": ("llama-models", "llama_models/llama4/tokenizer.model", "<|end_of_text|>"),
+    "tekken": ("mistral-common", "mistral_common/data/tekken_240911.json", "</s>"),
+    "qwen": ("dashscope", "dashscope/resources/qwen.tiktoken", "<|endoftext|>"),
+    "mistral-v1": ("mistral-common", "mistral_common/data/tokenizer.model.v1", "</s>"),
+    "mistral-v3": ("mistral-common", "mistral_common/data/mistral_instruct_tokenizer_240323.model.v3", "</s>"),
+}
+
+
+def published(name: str) -> Path:
+    wheel, file, _ = PUBLISHED[name]
+    return Path(str(distribution(wheel).locate_file(file)))
 
 
 @dataclass(frozen=True)
 class TokenizerFile:
     path: Path
     eos: str
+    converted: Path | None = None
+
+    @property
+    def json(self) -> Path:
+        """As a tokenizer.json, for the peers that read nothing else."""
+        return self.converted or self.path
 
 
 @dataclass(frozen=True)
@@ -74,8 +94,9 @@ class Inputs:
         if name == "sentencepiece":
             path = self._derive("sentencepiece.json", lambda: [_train_sentencepiece_style(self.corpus("prose"))])
             return TokenizerFile(path, "</s>")
-        if name == "llama3":
-            return TokenizerFile(self._derive("llama3.json", lambda: [llama3.tokenizer()]), llama3.END)
+        if name in PUBLISHED:
+            converted = self._derive(f"{name}.json", lambda: [as_tokenizer_json(name, published(name).read_bytes())])
+            return TokenizerFile(published(name), PUBLISHED[name][2], converted)
         repository, eos = HUB_TOKENIZERS[name]
         return TokenizerFile(Path(hf_hub_download(repository, "tokenizer.json")), eos)
 

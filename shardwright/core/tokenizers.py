@@ -29,7 +29,8 @@ def describe_tokenizer(name: str, scope: Scope) -> tuple[TokenizerRecord, dict[s
     from shardwright.tokenization.summary import prepare
 
     files = find_tokenizer(name, None, scope.base)
-    return record_of(files, prepare(files, "text", False, False)), {MAIN_FILE: files.text}
+    prepared = prepare(files, "text", False, False)
+    return record_of(files, prepared), {MAIN_FILE: prepared.encoder.definition.text}
 
 
 def record_of(files: "TokenizerFiles", prepared: "Prepared") -> TokenizerRecord:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from os import PathLike, fspath
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, JsonValue, StrictBool
+from pydantic import BeforeValidator, Field, JsonValue, StrictBool, StrictInt
 
 from shardwright.batches.documents import CHOSEN, MASKED, REJECTED, Documents
 from shardwright.batches.rows import Rows, Tally
@@ -19,6 +19,7 @@ from shardwright.schemas.manifest import TokenizerRecord
 from shardwright.tokenization.allow_list import refusal
 from shardwright.tokenization.amending import amend, disputes
 from shardwright.tokenization.chat.notes import warnings_of
+from shardwright.tokenization.converting import with_stated
 from shardwright.tokenization.encoder import Encoder
 from shardwright.tokenization.files import MAIN_FILE, TokenizerFiles, find_templates, find_tokenizer, template_variables
 from shardwright.tokenization.finishing import QUOTED, Finisher
@@ -35,13 +36,25 @@ _PathOrName = Annotated[str, BeforeValidator(lambda value: fspath(value) if isin
 
 
 class Tokenize(StreamStep):
-    """Turn text into token IDs: exactly those that Hugging Face `tokenizers` gives."""
+    """Turn text into token IDs: exactly those that the tokenizer's own library gives."""
 
     step_type = "tokenize"
     step_gives = Kind.DOCUMENTS
 
-    tokenizer: _PathOrName = Field(min_length=1, description="A hub name, a tokenizer.json or the folder of one.")
+    tokenizer: _PathOrName = Field(
+        min_length=1,
+        description="A hub name, a folder or a file: a tokenizer.json, a tekken.json, a tiktoken file or a "
+        "SentencePiece model.",
+    )
     revision: str | None = Field(default=None, description="The branch, tag or commit of a hub tokenizer.")
+    split_pattern: str | None = Field(
+        default=None,
+        min_length=1,
+        description="For a tiktoken file that is not a known one: the regex that splits text.",
+    )
+    special_token_ids: dict[str, StrictInt] | None = Field(
+        default=None, description="For a tiktoken file that is not a known one: each special token and its ID."
+    )
     bos: StrictBool | str = Field(
         default="auto",
         description="What begins a document: `auto` (what the tokenizer's post-processor adds, if anything), "
@@ -101,6 +114,8 @@ class Tokenize(StreamStep):
             "max_tokens": self.max_tokens,
             "overlong": self.overlong,
         }
+        if definition.maker:  # a tokenizer.json of the same identity may split the newest characters otherwise
+            settings["library"] = definition.library
         if amended:
             settings["added_tokens"] = amended
         if self.as_chat and "messages" not in given.roles:
@@ -118,7 +133,7 @@ class Tokenize(StreamStep):
             settings |= chat.settings
             if chat.settings:  # a row may go through the template, which writes its own markers
                 record = record.without_markers()
-        attachments = {**given.attachments, MAIN_FILE: files.text}
+        attachments = {**given.attachments, MAIN_FILE: definition.text}
         # A conversation and a pair always have spans, but a prompt or a column of spans may be empty.
         with_spans = (
             Presence.EVERY
@@ -134,6 +149,7 @@ class Tokenize(StreamStep):
     ) -> tuple[TokenizerFiles, Prepared, TokenizerRecord, str | None]:
         """The tokenizer, and a checksum of what tokenizer_config.json changes in it, if that can change an ID here."""
         found = find_tokenizer(self.tokenizer, self.revision, scope.base)
+        found = replace(found, text=with_stated(found.text, self.split_pattern, self.special_token_ids))
         named = [self.bos, self.eos, *([] if isinstance(self.special_tokens, str) else self.special_tokens)]
         written: list[str | None] = []  # all that a chat template can write
         if is_chat:
@@ -237,7 +253,7 @@ class _TokenizeStage(Stage):
         if reason is None:
             reporter.note(f"Engine: gigatoken, which gives the reference's IDs for {kind_of(encoder.definition)}.")
         else:
-            reporter.note(f"Engine: the reference (tokenizers), because {reason}.")
+            reporter.note(f"Engine: the reference ({encoder.definition.library}), because {reason}.")
             self.traits = replace(self.traits, slow=True)
         if self.convert is self.chat or "chat_version" in self.settings:
             reporter.note("Each conversation has the markers that its chat template writes, and no others.")

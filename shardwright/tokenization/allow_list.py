@@ -2,7 +2,7 @@
 
 gigatoken loads many files for which it then gives wrong IDs, so whatever is not known to agree is refused. In the
 copy, a token that it might get wrong has a *flag ID*, above the real vocabulary: a text that gives one is encoded
-again by the reference engine, Hugging Face `tokenizers`.
+again by the reference engine.
 """
 
 import re
@@ -26,6 +26,8 @@ def refusal(definition: TokenizerDefinition) -> str | None:
     from tokenizers import __version__
 
     kind, options = kind_of(definition), definition.options
+    if definition.maker and definition.maker.inexact:
+        return definition.maker.inexact
     if definition.model != "BPE":
         return f"the fast engine has no {definition.model} model"
     if unknown := sorted(options.keys() - _HARMLESS_OPTIONS):
@@ -53,6 +55,8 @@ def flagged_tokens(definition: TokenizerDefinition, parse: frozenset[str]) -> se
 
     def is_flagged(token: AddedToken) -> bool:
         if token.single_word or token.lstrip or token.rstrip or hides_quotable(token.content):
+            return True
+        if definition.maker and not token.special:  # sentencepiece adds no space after a user-defined piece
             return True
         if not token.normalized:
             return False

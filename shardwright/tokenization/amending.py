@@ -9,8 +9,10 @@ import msgspec
 
 from shardwright.errors import SettingError
 from shardwright.storage.checksums import checksum_json
+from shardwright.tokenization.converting import file_type
 from shardwright.tokenization.files import TokenizerFiles
 from shardwright.tokenization.kinds import adds_space
+from shardwright.tokenization.makers import maker_of
 from shardwright.tokenization.summary import Prepared
 
 _CONFIG = "tokenizer_config.json"
@@ -31,7 +33,7 @@ def amend(
     except SettingError as error:
         warn(f"Any tokens that {_CONFIG} adds are left out. {error}")
         return files, None
-    if not (listed := _listed(config)):
+    if not (listed := _listed(config)) or file_type(files.text) or maker_of(files.text):
         return files, None
     try:
         file: dict[str, Any] = msgspec.json.decode(files.text, type=dict[str, msgspec.Raw])

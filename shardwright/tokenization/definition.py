@@ -10,7 +10,9 @@ import numpy as np
 from blake3 import blake3
 
 from shardwright.errors import SettingError, did_you_mean
-from shardwright.tokenization.files import TokenizerFiles
+from shardwright.tokenization.converting import as_tokenizer_json
+from shardwright.tokenization.files import LFS_POINTER, TokenizerFiles
+from shardwright.tokenization.makers import Maker
 from shardwright.tokenization.reference import Reference, is_random
 
 Component = dict[str, Any]  # a normalizer or pre-tokenizer, without its settings that are false, empty or null
@@ -53,7 +55,7 @@ class Vocabulary:
 
 @dataclass(frozen=True)
 class TokenizerDefinition:
-    text: bytes
+    text: bytes  # of a tokenizer.json, to which any other kind of file is converted
     model: str
     options: dict[str, Any]  # the model's options, without those that are false, empty or null
     normalizers: list[Component]
@@ -61,6 +63,12 @@ class TokenizerDefinition:
     added: list[AddedToken]  # with the IDs that `tokenizers` assigns, which are not always the file's
     vocabulary: Vocabulary
     had_dropout: bool
+    maker: Maker | None = None  # without its `model`, which is in `text`
+
+    @property
+    def library(self) -> str:
+        """The name of the reference engine."""
+        return self.maker.library if self.maker else "tokenizers"
 
     @property
     def vocab_size(self) -> int:
@@ -74,6 +82,8 @@ class TokenizerDefinition:
     def identity(self) -> str:
         """A digest of all that decides a text's IDs. BOS and EOS are left out: they are settings of the step."""
         parts = [self.model, self.options, self.normalizers, self.pre_tokenizers, self.added, self.vocabulary.digest]
+        if self.maker and self.maker.digest:
+            parts.append(self.maker.digest)
         return blake3(msgspec.json.encode(parts, order="sorted")).hexdigest(16)
 
 
@@ -99,8 +109,9 @@ def load(
     files: TokenizerFiles, special_tokens: Literal["text", "parse"] | Collection[str]
 ) -> tuple[TokenizerDefinition, frozenset[str], Reference]:
     """The tokenizer's definition, the special tokens to parse, and the reference that parses them."""
+    text = as_tokenizer_json(files.name, files.text)
     try:
-        file = msgspec.json.decode(files.text, type=_File)
+        file = msgspec.json.decode(text, type=_File)
     except ValueError as error:
         raise _unusable(files, error) from error
     specials = frozenset(token.content for token in file.added_tokens if token.special)
@@ -108,15 +119,16 @@ def load(
     vocabulary, had_dropout = _summarize(file.model), is_random(file.model.dropout)
     del file  # before the reference loads, so that the two never take memory at once
     try:
-        reference = Reference(files.text, parse)
+        reference = Reference(text, parse)
+        backend = reference.backend
     except BaseException as error:
         # A malformed file can make the library panic, which Python sees as a BaseException.
         if isinstance(error, KeyboardInterrupt | SystemExit | ImportError):
             raise
         raise _unusable(files, error) from error
-    backend, model = reference.backend, reference.backend.model
+    model = backend.model
     definition = TokenizerDefinition(
-        files.text,
+        text,
         type(model).__name__,
         {name: value for name in _MODEL_OPTIONS if (value := getattr(model, name, None))},
         _components(backend.normalizer),
@@ -127,6 +139,7 @@ def load(
         ],
         vocabulary,
         had_dropout,
+        msgspec.structs.replace(reference.maker, model=b"") if reference.maker else None,
     )
     return definition, parse, reference
 
@@ -137,8 +150,8 @@ def byte_alphabet() -> str:
 
 
 def _unusable(files: TokenizerFiles, error: BaseException) -> SettingError:
-    hint = "Give the tokenizer.json that Hugging Face tokenizers saves, not a vocab.json or a .model file."
-    if files.text.startswith(b"version https://git-lfs"):
+    hint = "Give a tokenizer.json, a tekken.json, a tiktoken file or a SentencePiece model, not a vocab.json."
+    if files.text.startswith(LFS_POINTER):
         hint = "It is a Git LFS pointer: run `git lfs pull`."
     return SettingError("tokenizer", f"{files.name} is not a usable tokenizer ({error}). {hint}")
 

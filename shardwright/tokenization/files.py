@@ -3,25 +3,32 @@
 import json
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from shardwright.errors import SettingError
 from shardwright.storage.remote.answers import answer_in, patiently
+from shardwright.tokenization.converting import file_type
 
 MAIN_FILE = "tokenizer.json"
+# Where there is none, these are looked into. A name decides only between several that are tokenizers.
+_OTHER_NAME = re.compile(r".*tekken.*\.json|.*\.(tiktoken|model|spm)|.*\.model\.v\w+")
+_PREFERRED = ("tekken.json", "tokenizer.model")
+_ANY = f"{MAIN_FILE}, tekken.json, tiktoken file or SentencePiece model"
 _HUB_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
-_CONVERT = "transformers writes one with AutoTokenizer.from_pretrained(...).save_pretrained(folder)."
+LFS_POINTER = b"version https://git-lfs"
+_CONVERT = f"transformers writes a {MAIN_FILE} with AutoTokenizer.from_pretrained(...).save_pretrained(folder)."
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
 class TokenizerFiles:
     name: str  # the hub name, or the last part of the path
-    text: bytes  # of tokenizer.json
+    text: bytes  # of its main file, of whichever type
     beside: Callable[[str], bytes | None]  # reads another file of the tokenizer by name; None if there is none
 
     def settings(self, name: str) -> dict[str, Any]:
@@ -41,7 +48,7 @@ def find_tokenizer(given: str, revision: str | None, base: Path) -> TokenizerFil
             raise SettingError("revision", f"only a hub tokenizer has revisions, and {given!r} is a local path.")
         return _on_disk(path)
     if given.endswith(".json") or not _HUB_NAME.fullmatch(given):
-        raise SettingError("tokenizer", f"{path} does not exist. Give a {MAIN_FILE}, its folder or a hub name.")
+        raise SettingError("tokenizer", f"{path} does not exist. Give a tokenizer's file, its folder or a hub name.")
     return _on_hub(given, revision or "main", path)
 
 
@@ -104,47 +111,102 @@ def _read(folder: Path, name: str) -> bytes | None:
         raise SettingError("tokenizer", f"{folder / name} can't be read: {error.strerror}.") from error
 
 
+def is_tokenizer(file: Path) -> bool:
+    """Whether the file would be taken for its folder's tokenizer."""
+    with suppress(OSError):
+        return file.name == MAIN_FILE or bool(_OTHER_NAME.fullmatch(file.name) and file_type(_if_small(file)))
+    return False
+
+
+def _if_small(file: Path) -> bytes:
+    """Nothing for what is too large to be a tokenizer, as weights can have the same names."""
+    return file.read_bytes() if file.is_file() and file.stat().st_size < 1 << 27 else b""
+
+
+def _candidates(names: Iterable[str]) -> list[str]:
+    return sorted(name for name in names if "/" not in name and _OTHER_NAME.fullmatch(name))
+
+
+def _only_other(place: object, files: Iterable[Path]) -> Path | None:
+    """The tokenizer among these files of a place that has no tokenizer.json."""
+    # A Git LFS pointer counts, so that loading it says what to do.
+    found = {file.name: file for file in files if is_tokenizer(file) or _if_small(file).startswith(LFS_POINTER)}
+    if len(found) > 1 and not found.keys() & _PREFERRED:
+        raise SettingError("tokenizer", f"{place} holds several tokenizers: {', '.join(found)}. Give the path of one.")
+    return next((found[name] for name in (*_PREFERRED, *found) if name in found), None)
+
+
 def _on_disk(path: Path) -> TokenizerFiles:
     file = path / MAIN_FILE if path.is_dir() else path
     text = _read(file.parent, file.name)
+    if text is None and (other := _only_other(path, (path / name for name in _candidates(os.listdir(path))))):
+        text = _read(path, other.name)
     if text is None:
-        raise SettingError("tokenizer", f"{path} holds no {MAIN_FILE}. {_CONVERT}")
+        raise SettingError("tokenizer", f"{path} holds no {_ANY}. {_CONVERT}")
     return TokenizerFiles(os.path.basename(os.path.abspath(path)), text, partial(_read, file.parent))
 
 
 def _on_hub(name: str, revision: str, local: Path) -> TokenizerFiles:
     cache = _hub_cache() / f"models--{name.replace('/', '--')}"
     commit = (_read(cache / "refs", revision) or revision.encode()).decode().strip()
-    file: Path | None = cache / "snapshots" / commit / MAIN_FILE
-    if file is None or not file.is_file():
-        file = _download(name, revision, MAIN_FILE)
+    snapshot = cache / "snapshots" / commit
+    file = snapshot / MAIN_FILE if (snapshot / MAIN_FILE).is_file() else None
+    if file is None and snapshot.is_dir() and _is_absent(snapshot, MAIN_FILE):
+        file = _other_cached(name, snapshot)
+    file = file or _download(name, revision, MAIN_FILE) or _other_on_hub(name, revision)
     if file is None:
         raise SettingError(
             "tokenizer",
-            f"{local} does not exist, and the hub has no {MAIN_FILE} for {name!r} at revision {revision!r}. "
+            f"{local} does not exist, and the hub has no {_ANY} for {name!r} at revision {revision!r}. "
             f"Check the name. If the model has no such file, {_CONVERT}",
         )
     return TokenizerFiles(name, file.read_bytes(), partial(_hub_file, name, file.parent))
 
 
+def _other_cached(name: str, snapshot: Path) -> Path | None:
+    """None also if the hub may have a file that is preferred, since what happens to be cached must not decide."""
+    file = _only_other(name, (snapshot / each for each in _candidates(os.listdir(snapshot))))
+    return file if file and all((snapshot / n).is_file() or _is_absent(snapshot, n) for n in _PREFERRED) else None
+
+
+def _other_on_hub(name: str, revision: str) -> Path | None:
+    from huggingface_hub import list_repo_files
+
+    names = _candidates(_ask(name, "The list of files", lambda: list_repo_files(name, revision=revision)) or [])
+    file = _only_other(name, filter(None, (_download(name, revision, each) for each in names)))
+    for absent in {MAIN_FILE, *_PREFERRED} - {*names}:
+        if file:
+            _note_absent(file.parent, absent)
+    return file
+
+
 def _hub_file(name: str, snapshot: Path, file: str) -> bytes | None:
     """A file of the same commit as tokenizer.json, so that a repository that has moved on can't mix two versions."""
-    absent = snapshot.parent.parent / ".no_exist" / snapshot.name / file
-    if (snapshot / file).is_file() or absent.exists() or _never_had(snapshot, file):
+    if (snapshot / file).is_file() or _is_absent(snapshot, file):
         return _read(snapshot, file)
     if downloaded := _download(name, snapshot.name, file):
         return downloaded.read_bytes()
-    with suppress(OSError):  # huggingface_hub records a missing file itself, but not behind every mirror
+    _note_absent(snapshot, file)
+    return None
+
+
+def _is_absent(snapshot: Path, file: str) -> bool:
+    return (snapshot.parent.parent / ".no_exist" / snapshot.name / file).exists() or _never_had(snapshot, file)
+
+
+def _note_absent(snapshot: Path, file: str) -> None:
+    """huggingface_hub records a missing file itself, but not behind every mirror."""
+    absent = snapshot.parent.parent / ".no_exist" / snapshot.name / file
+    with suppress(OSError):
         absent.parent.mkdir(parents=True, exist_ok=True)
         absent.touch()
-    return None
 
 
 def _never_had(snapshot: Path, file: str) -> bool:
     """Whether an earlier `hf download` shows that the commit has no such file. It marks none as missing."""
     with suppress(OSError, ValueError, LookupError, TypeError):
         listing = json.loads((snapshot.parent.parent / "trees" / f"{snapshot.name}.json").read_bytes())
-        if MAIN_FILE in listing["files"]:
+        if MAIN_FILE in listing["files"] or _candidates(listing["files"]):
             return file not in listing["files"]
     # Older clients keep no listing. Every repository has this file, and only a download of all files fetches it.
     return _offline() and (snapshot / ".gitattributes").exists()
@@ -167,8 +229,12 @@ def _download(name: str, revision: str, file: str) -> Path | None:
     """The downloaded file. None only if the hub says that it does not exist: a guess could change the end marker."""
     from huggingface_hub import hf_hub_download
 
+    return _ask(name, file, lambda: Path(hf_hub_download(name, file, revision=revision, cache_dir=_hub_cache())))
+
+
+def _ask(name: str, file: str, request: Callable[[], _T]) -> _T | None:
     try:
-        return Path(patiently(lambda: hf_hub_download(name, file, revision=revision, cache_dir=_hub_cache())))
+        return patiently(request)
     except Exception as error:  # huggingface_hub's exception types differ between versions
         if answer_in(error).status == 404:
             return None

@@ -3,6 +3,7 @@
 from enum import StrEnum
 
 from shardwright.tokenization.definition import SPACE_MARK, Component, TokenizerDefinition
+from shardwright.tokenization.patterns import REGEXES
 
 
 class TokenizerKind(StrEnum):
@@ -10,24 +11,6 @@ class TokenizerKind(StrEnum):
     DIGITS = "byte-level BPE with single digits"
     BYTE_FALLBACK = "SentencePiece-style BPE"
 
-
-_CONTRACTION = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)"
-_LEAD = r"[^\r\n\p{L}\p{N}]?"
-_UPPER, _LOWER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
-_WORDS = [_CONTRACTION, _LEAD + r"\p{L}+"]
-_CASED_WORDS = [f"{_LEAD}{_UPPER}*{_LOWER}+", f"{_LEAD}{_UPPER}+{_LOWER}*"]
-
-
-def _regex(words: list[str], digits: str, after_symbols: str) -> str:
-    return "|".join([*words, digits, rf" ?[^\s\p{{L}}\p{{N}}]+{after_symbols}", r"\s*[\r\n]+|\s+(?!\S)|\s+"])
-
-
-REGEXES = {
-    "llama3": _regex(_WORDS, r"\p{N}{1,3}", r"[\r\n]*"),
-    "qwen2": _regex(_WORDS, r"\p{N}", r"[\r\n]*"),
-    "o200k": _regex([f"{word}{_CONTRACTION}?" for word in _CASED_WORDS], r"\p{N}{1,3}", r"[\r\n/]*"),
-    "tekken": _regex(_CASED_WORDS, r"\p{N}", r"[\r\n/]*"),
-}
 
 NFC: Component = {"type": "NFC"}
 PREPEND: Component = {"type": "Prepend", "prepend": SPACE_MARK}
@@ -47,7 +30,7 @@ _BYTE_LEVEL_SPLITS = [[BYTE_LEVEL], [PREFIXED_BYTE_LEVEL], *_REGEX_SPLITS]
 def kind_of(definition: TokenizerDefinition) -> TokenizerKind | None:
     """The tokenizer's kind, or None. Components must match exactly, so an unfamiliar setting gives None."""
     normalizers, splits = definition.normalizers, definition.pre_tokenizers
-    if definition.model != "BPE":
+    if definition.model != "BPE" or (definition.maker and definition.maker.inexact):
         return None
     if not definition.options.get("byte_fallback"):
         if not normalizers and splits == [_DIGITS, BYTE_LEVEL]:

@@ -59,6 +59,8 @@ def _declared(files: TokenizerFiles, reference: Reference, marker: str) -> int |
         token = token.get("content") if isinstance(token, dict) else token
         if token and isinstance(token, str):
             return _token_id(reference, marker, token, f", which {name} names,")
+    if reference.maker:  # config.json may count IDs otherwise, as XLM-R's does
+        return reference.maker.bos if marker == "bos" else reference.maker.eos
     id = files.settings("config.json").get(f"{marker}_token_id")
     id = id[0] if isinstance(id, list) and id else id
     return _known(reference, marker, id, "config.json") if isinstance(id, int) else None

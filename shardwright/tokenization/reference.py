@@ -1,15 +1,17 @@
-"""Hugging Face `tokenizers`, whose IDs are right by definition."""
+"""The engine whose IDs are right by definition: Hugging Face `tokenizers`, or the library of the tokenizer's maker."""
 
 import os
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any
 
 import msgspec
 import numpy as np
 
 from shardwright.batches.ragged import Array, groups
+from shardwright.tokenization.makers import MakerEngine, maker_engine, maker_of
 
 _CHARACTERS_A_CALL = 1 << 16  # `tokenizers` needs over 100 bytes for each character in a call
 _PARALLELISM = "TOKENIZERS_PARALLELISM"
@@ -25,21 +27,35 @@ class Reference:
     """Encodes without truncation, padding, dropout or markers. Special tokens stay text, but for those in `parse`."""
 
     def __init__(self, text: bytes, parse: frozenset[str]) -> None:
+        self.maker = maker_of(text)
+        self._text, self._parse = text, parse
+
+    @cached_property
+    def backend(self) -> Any:
+        """The tokenizer in `tokenizers`. If there is a `maker`, it is only for looking tokens up and decoding."""
         from tokenizers import Tokenizer
 
-        self.backend: Any = Tokenizer.from_buffer(_made_ordinary(text, parse) if parse else text)
-        self.backend.no_truncation()
-        self.backend.no_padding()
-        self.backend.encode_special_tokens = True
-        if is_random(getattr(self.backend.model, "dropout", None)):
-            self.backend.model.dropout = None
+        backend: Any = Tokenizer.from_buffer(_made_ordinary(self._text, self._parse) if self._parse else self._text)
+        backend.no_truncation()
+        backend.no_padding()
+        backend.encode_special_tokens = True
+        if is_random(getattr(backend.model, "dropout", None)):
+            backend.model.dropout = None
+        return backend
+
+    @cached_property
+    def maker_engine(self) -> MakerEngine | None:
+        return maker_engine(self.maker, self._text) if self.maker else None
 
     def encode(self, texts: Sequence[str]) -> list[Array]:
+        if engine := self.maker_engine:
+            return [engine.encode(text, self._parse) for text in texts]
         arrays: list[Array] = []
+        backend = self.backend
         with _on_one_thread():
             for first, stop in groups(np.fromiter(map(len, texts), np.int64, len(texts)), _CHARACTERS_A_CALL):
                 try:
-                    encodings = self.backend.encode_batch_fast(texts[first:stop], add_special_tokens=False)
+                    encodings = backend.encode_batch_fast(texts[first:stop], add_special_tokens=False)
                 except Exception as error:  # the library raises no narrower kind
                     raise Unencodable(str(error)) from error
                 arrays += [np.fromiter(encoding.ids, np.uint32, len(encoding)) for encoding in encodings]

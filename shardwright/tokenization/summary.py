@@ -7,6 +7,7 @@ from typing import Literal
 import msgspec
 
 from shardwright.storage.checksums import checksum_bytes
+from shardwright.tokenization.converting import as_tokenizer_json
 from shardwright.tokenization.definition import TokenizerDefinition, load
 from shardwright.tokenization.encoder import Encoder
 from shardwright.tokenization.files import TokenizerFiles
@@ -38,7 +39,7 @@ def prepare(
     if memo := recall(inputs):
         known = msgspec.json.decode(memo, type=_Summary)
         if known.beside == {name: checksum_bytes(files.beside(name) or b"") for name in known.beside}:
-            encoder = Encoder(replace(known.definition, text=files.text), known.parse)
+            encoder = Encoder(replace(known.definition, text=as_tokenizer_json(files.name, files.text)), known.parse)
             return Prepared(encoder, known.markers, known.spelled)
 
     consulted: dict[str, str] = {}

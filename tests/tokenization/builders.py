@@ -8,7 +8,7 @@ from unittest import mock
 
 from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers, processors, trainers
 
-from shardwright.tokenization.kinds import REGEXES
+from shardwright.tokenization.patterns import REGEXES
 
 END = "<|endoftext|>"
 ALPHABET = sorted(pre_tokenizers.ByteLevel.alphabet())

@@ -16,7 +16,7 @@ from shardwright.tokenization import fast
 from shardwright.tokenization.allow_list import refusal
 from shardwright.tokenization.cutting import Cutter
 from shardwright.tokenization.guard import Guard
-from shardwright.tokenization.kinds import REGEXES
+from shardwright.tokenization.patterns import REGEXES
 from tests.tokenization import builders as b
 from tests.tokenization.helpers import as_lists, expected_ids, fuzz, make_encoder
 

@@ -73,4 +73,4 @@ def _named_vocabulary(name: str) -> Vocabulary:
 
     files = find_tokenizer(name, None, Path.cwd())
     prepared = prepare(files, "text", False, False)
-    return Vocabulary(files.text, record_of(files, prepared).model_dump())
+    return Vocabulary(prepared.encoder.definition.text, record_of(files, prepared).model_dump())

@@ -1,7 +1,7 @@
 """From rendered conversations to IDs and the token spans to learn.
 
 A text is encoded whole, and a token that overlaps a learned piece is learned. Where a token's length in bytes follows
-from its ID, sums of lengths locate the tokens in the text. Otherwise the offsets from Hugging Face `tokenizers` do. The
+from its ID, sums of lengths locate the tokens in the text. Otherwise the offsets from the reference engine do. The
 choice depends on the tokenizer and the text, never on the engine.
 """
 
@@ -121,32 +121,39 @@ class Placer:
         return placed
 
     @cached_property
-    def _aliased(self) -> tuple[Any, dict[str, str], re.Pattern[str], Array]:
-        """A tokenizer that reads special tokens as text, and parses an alias of each instead.
+    def _aliases(self) -> tuple[dict[str, str], re.Pattern[str]]:
+        """An alias for each special token that only a script may spell out, and a pattern for all special tokens."""
+        definition, only_spelled = self.encoder.definition, self.encoder.parse - self.parse
+        aliases = {t.content: f"<{STAND_IN}{t.id}>" for t in definition.added if t.content in only_spelled}
+        return aliases, any_of(definition.specials)
 
-        Also returns the aliases by token, a pattern that finds special tokens, and a table from its IDs to the real
-        IDs.
-        """
+    @cached_property
+    def _aliased(self) -> tuple[Any, Array]:
+        """A tokenizer that reads special tokens as text and parses their aliases, and its IDs' real ones."""
         from tokenizers import AddedToken
 
         definition = self.encoder.definition
         backend = Reference(definition.text, self.parse).backend
         backend.post_processor = None  # a post-processor would trim spaces from the offsets
-        only_spelled = self.encoder.parse - self.parse
-        quotable = [token for token in definition.added if token.content in only_spelled]
-        aliases = {token.content: f"<{STAND_IN}{token.id}>" for token in quotable}
+        aliases = self._aliases[0]
+        quotable = [token for token in definition.added if token.content in aliases]
         flags = ("single_word", "lstrip", "rstrip", "normalized")
         backend.add_tokens([AddedToken(aliases[t.content], **{f: getattr(t, f) for f in flags}) for t in quotable])
         real_ids = np.arange(definition.vocab_size + len(quotable), dtype=np.uint32)
         for token in quotable:
             real_ids[backend.token_to_id(aliases[token.content])] = token.id
-        return backend, aliases, any_of(definition.specials), real_ids
+        return backend, real_ids
 
     def _by_offsets(self, script: Script) -> Placed:
-        backend, aliases, specials, real_ids = self._aliased
+        aliases, specials = self._aliases
         pieces = [specials.sub(lambda found: aliases.get(found[0], found[0]), piece) for piece in script.pieces]
         if script.quotes:
             pieces = list(map(script.quotes.reveal, pieces))
+        if engine := self.encoder.reference.maker_engine:
+            parsed = {aliases.get(token, token): engine.specials[token] for token in self.encoder.parse}
+            ids, extents, edges = engine.locate(pieces, parsed)
+            return ids, _overlapping(extents[:, 0], extents[:, 1], edges)
+        backend, real_ids = self._aliased
         try:
             encoding = backend.encode("".join(pieces), add_special_tokens=False)
         except Exception as error:  # the library raises no narrower kind
