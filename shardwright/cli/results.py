@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
+from shardwright.cli.phases import exposure_rows, exposures
 from shardwright.cli.text import amount, counted, duration, escaped, short_path, show
 from shardwright.core.reporter import Estimate, StepResult
 from shardwright.reading.mixtures.history import EVERY_TOKEN
@@ -126,22 +127,15 @@ def _phases(blend: Blend) -> Iterator[str]:
     for phase in blend.phases:
         order = "all its inputs' tokens" if phase.replay == EVERY_TOKEN else f"in {phase.replay}'s order"
         yield f"after {escaped(phase.name)}: {phase.samples:,} of {counted(phase.budget, 'samples')}, {order}"
-    rows: list[tuple[str, ...]] = [("source", "seen before", "unseen", "repeated", "left unseen", "epochs in all")]
-    notes = []
+    yield from _table(exposure_rows(exposures(blend)))
     for source in blend.sources_of(TRAIN):
         if history := source.history:
-            repeated, left, epochs = blend.outlook(source)
-            counts = (f"{count:,}" for count in (history.seen, history.unseen, repeated, left))
-            rows.append((name := escaped(source.name), *counts, f"{epochs:,.2f}"))
+            name = escaped(source.name)
             if history.set_aside:
-                notes.append(f"{name}: {counted(history.set_aside, 'tokens')} of partly seen documents count as seen")
+                yield f"{name}: {counted(history.set_aside, 'tokens')} of partly seen documents count as seen"
             portion = source.portions[TRAIN]
             if copies := portion.tokens + portion.remainder - history.tokens:
-                notes.append(
-                    f"{name}: its repeats and overlaps, {counted(copies, 'tokens')}, come after all that is unseen"
-                )
-    yield from _table(rows)
-    yield from notes
+                yield f"{name}: its repeats and overlaps, {counted(copies, 'tokens')}, come after all that is unseen"
 
 
 def _table(rows: Sequence[Sequence[str]]) -> Iterator[str]:

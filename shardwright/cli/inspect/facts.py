@@ -3,6 +3,7 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from shardwright.cli.phases import Exposure, PhaseFacts
 from shardwright.schemas.contamination import Contamination
 from shardwright.schemas.duplicates import Duplicates
 from shardwright.steps.validate.findings import Finding
@@ -86,6 +87,8 @@ class Mix:
     seed: int
     sources: list[MixtureSource]
     splits: dict[str, MixtureSplit]
+    phases: list[PhaseFacts]
+    exposures: dict[str, Exposure]  # by input, in a later phase
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from shardwright.cli.inspect.lengths import summarize
 from shardwright.cli.inspect.lineage import Lineage
 from shardwright.cli.inspect.overlaps import read_summary
 from shardwright.cli.inspect.places import FoundCorpus, manifest_at, shown
+from shardwright.cli.phases import exposures, timeline
 from shardwright.cli.show.decoder import Decoder
 from shardwright.core.work import Work
 from shardwright.errors import Error
@@ -97,7 +98,9 @@ class Inspector:
             recorded = manifest.model_dump(include=_RECORDED)
             files = {shard.name: shard.model_dump() for shard in manifest.shards}
             shards = [files.get(shard["name"], {}) | shard for shard in facts.shards]
-            facts = replace(facts, **recorded, kind=kind, shards=shards, mixture=_mix(blend) if blend else None)
+            facts = replace(
+                facts, **recorded, kind=kind, shards=shards, mixture=_mix(facts.name, blend) if blend else None
+            )
         if manifest and manifest.export:  # it has no index to measure
             counts = manifest.model_dump(include={*_COUNTS, "masked_tokens", "trained_tokens"})
             settings = dict(trainer_settings(manifest.export, facts.path))
@@ -231,7 +234,7 @@ def _trainers(summary: IndexSummary, blend: Blend | None, damaged: bool) -> dict
     return trainers
 
 
-def _mix(blend: Blend) -> Mix:
+def _mix(name: str, blend: Blend) -> Mix:
     draws, epochs, sources, splits = blend.draws(), blend.epochs(), [], {}
     for source in blend.sources_of(TRAIN):
         tokens = source.portions[TRAIN].tokens + source.portions[TRAIN].remainder
@@ -241,4 +244,5 @@ def _mix(blend: Blend) -> Mix:
         room = 0 if blend.preference else blend.sequence_length * sum(portion.samples for portion in portions)
         used, remainder = sum(portion.tokens for portion in portions), sum(portion.remainder for portion in portions)
         splits[split] = MixtureSplit(samples, used / room if room else None, room and room - used, remainder)
-    return Mix(blend.sequence_length, blend.packing, blend.order, blend.seed, sources, splits)
+    settings = blend.sequence_length, blend.packing, blend.order, blend.seed
+    return Mix(*settings, sources, splits, timeline(name, blend), exposures(blend))

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from shardwright.batches.attributes import LIST
 from shardwright.cli.inspect import overlaps, plots, wording
 from shardwright.cli.inspect.facts import Bin, Breakdown, Facts, Lengths, Mix, StepFacts
+from shardwright.cli.phases import exposure_rows
 from shardwright.cli.text import counted, escaped, wrapped
 from shardwright.schemas.contamination import Contamination
 from shardwright.schemas.duplicates import Duplicates
@@ -137,6 +138,18 @@ def _mixture(mix: Mix) -> Iterator[str]:
         yield f"{name}: {counted(split.samples, 'samples')}{full}, {counted(split.remainder, 'tokens')} left over"
     rows = [(each.name, f"{each.tokens:,}", wording.percent(each.share), f"{each.epochs:,.2f}") for each in mix.sources]
     yield from _table(rows and [("source", "tokens", "share", "epochs"), *rows], "lrrr")
+    if mix.phases:
+        yield from ["", *_phases(mix)]
+
+
+def _phases(mix: Mix) -> Iterator[str]:
+    rows = [
+        (each.name, *(f"{count:,}" for count in (each.first_token, each.tokens, each.samples)), each.replay or "")
+        for each in mix.phases
+    ]
+    yield from _table([("phase", "from token", "tokens", "samples", "replay"), *rows], "lrrrl")
+    yield ""
+    yield from _table(exposure_rows(mix.exposures), "lrrrrr")
 
 
 def _steps(steps: Sequence[StepFacts]) -> Iterator[str]:

@@ -20,7 +20,9 @@ _DTYPES = ("uint8", "int8", "uint16", "int16", "uint32", "int32", "int64")
 @click.argument("tag", required=False)
 @click.option("--id", metavar="ID", help="Every document with this id, or from this <file>:<row>.")
 @click.option("--sample", metavar="N", type=click.IntRange(min=0), help="A mixture's sample, counted from 0.")
-@click.option("--step", metavar="N", type=click.IntRange(min=0), help="A training step's samples, counted from 0.")
+@click.option(
+    "--step", metavar="N", type=click.IntRange(min=0), help="A training step's samples, from 0 over all phases."
+)
 @click.option("--batch-size", metavar="B", type=click.IntRange(min=1), help="Samples in a step, over all ranks.")
 @click.option("--replay", type=click.Choice(["megatron"]), help="Follow this trainer's order of samples.")
 @click.option("--split", metavar="NAME", help="Default: all for documents, and train for samples.")
@@ -69,12 +71,13 @@ def command(
     from shardwright.cli.show.terminal import Terminal
 
     corpus = Browser(path, flags["split"], flags["tokenizer"])
-    if number is None:
-        shown = corpus.documents(tag, id, flags["max_tokens"], flags["index_file"], flags["dtype"])
-        if id is not None:
-            shown = corpus.with_sightings(shown, id, batch_size, replay)
-    else:
+    reading = flags["max_tokens"], flags["index_file"], flags["dtype"]
+    if number is not None:
         shown = corpus.samples(number, batch_size, replay)
+    elif id is not None:
+        shown = corpus.with_sightings(corpus.documents_of_any_phase(id, *reading), id, batch_size, replay)
+    else:
+        shown = corpus.documents(tag, None, *reading)
     if as_json:
         key = "documents" if number is None else "samples"
         result = {**shown.facts, key: [_as_json(exhibit) for exhibit in shown.exhibits]}

@@ -1,6 +1,7 @@
 """Finds the documents or samples that `show` was asked for."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
@@ -10,6 +11,7 @@ from shardwright.cli.show.exhibits import Exhibit, FoundDocument, document_exhib
 from shardwright.cli.show.explaining import Explainer, Explanation
 from shardwright.cli.show.finding import by_id, by_tag, why_absent
 from shardwright.cli.show.sightings import order_heading, sightings
+from shardwright.cli.show.steps import phase_steps
 from shardwright.cli.text import escaped, say
 from shardwright.errors import ConfigError, DataError
 from shardwright.reading.catalog import Catalog, NotFound, discover
@@ -17,6 +19,7 @@ from shardwright.reading.manifests import MANIFEST, Manifest, read_manifest
 from shardwright.reading.mixtures.megatron_order import MegatronOrder
 from shardwright.reading.mixtures.mixture import Mixture
 from shardwright.reading.mixtures.order import OwnOrder
+from shardwright.reading.mixtures.phases import mixture_of, replay_of
 from shardwright.reading.refs import TRAIN
 from shardwright.storage.locations import is_folder, locate
 
@@ -74,6 +77,21 @@ class Browser:
         heading = f"{len(found):,} documents match." if found else escaped(f"No document here has the id {id!r}.")
         return Shown(exhibits, heading * (len(found) != 1), explanations=explanations)
 
+    def documents_of_any_phase(self, id: str, limit: int, index_file: Sequence[str], dtype: str | None) -> Shown:
+        """The documents with this id here, or else in the latest earlier phase that has them."""
+        try:
+            return self.documents(None, id, limit, index_file, dtype)
+        except DataError:
+            if (mixture := self._mixture) is None:
+                raise
+            for phase in reversed(mixture.phases):
+                with suppress(DataError):
+                    earlier = Browser(mixture_of(mixture, phase).folder, self._split, None)
+                    earlier._given = self._given
+                    shown = earlier.documents(None, id, limit, index_file, dtype)
+                    return replace(shown, heading=f"This mixture lacks it, but the phase {escaped(phase.name)} has it.")
+            raise
+
     def with_sightings(self, shown: Shown, id: str, batch_size: int | None, replay: str | None) -> Shown:
         """In a mixture, adds the samples that hold the documents."""
         if self._mixture is None and (batch_size or replay):
@@ -83,7 +101,7 @@ class Browser:
             )
         if self._mixture is None or not shown.exhibits:
             return shown
-        splits = dict.fromkeys(exhibit.split for exhibit in shown.exhibits)
+        splits = dict.fromkeys(each.split for each in shown.exhibits if each.split in self._mixture.samples)
         text, facts = sightings(self._mixture, splits, id, batch_size, replay)
         return replace(shown, heading=f"{shown.heading}\n{text}".lstrip(), facts=facts)
 
@@ -103,19 +121,29 @@ class Browser:
                 "Give the folder that a `read-dataset` step wrote, or choose a document by TAG or --id."
             )
         mixture.require_split(split := self._split or TRAIN)
-        order = MegatronOrder(mixture, split) if replay else OwnOrder(mixture, split)
-        first = number * (batch_size or 1)
-        numbers = range(first, min(first + (batch_size or 1), len(order)))
-        if not numbers:
-            raise DataError(f"sample {first:,} is past the end: {split!r} has {len(order):,}, counted from 0.")
-        decoder = self._decoder(mixture.folder)
-        exhibits = [sample_exhibit(mixture, split, each, order.cuts(each), decoder) for each in numbers]
-        heading = order_heading(replay)
-        facts: dict[str, Any] = {"order": replay or "shardwright"}
+        first, stop, facts, notes = number, number + 1, dict[str, Any](), []
         if batch_size:
-            facts |= {"step": number, "batch_size": batch_size, "steps_count_from": 0}
-            heading += (
-                f"\nStep {number:,} is samples {first:,} to {numbers[-1]:,}. "
+            own = [each for each in phase_steps(mixture, split, batch_size) if each.first <= number][-1]
+            first = (number - own.first) * own.batch_size
+            stop = first + own.batch_size
+            facts = {"step": number, "batch_size": own.batch_size, "steps_count_from": 0}
+            if mixture.phases and split == TRAIN:
+                facts |= {"phase": own.name, "first_step": own.first}
+                notes.append(
+                    f"Steps count over all phases. This one is in {escaped(own.name)}, which begins at {own.first:,}."
+                )
+            if own.phase:
+                replay, stop = replay_of(own.phase), min(stop, own.phase.samples)
+                mixture = mixture_of(mixture, own.phase)
+        order = MegatronOrder(mixture, split) if replay else OwnOrder(mixture, split)
+        if not (numbers := range(first, min(stop, len(order)))):
+            past = f"sample {first:,} is past the end: {split!r} has {len(order):,}, counted from 0."
+            raise DataError(" ".join([past, *notes]))
+        if batch_size:
+            notes.append(
+                f"Step {number:,} is samples {first:,} to {numbers[-1]:,}. "
                 f"Steps count from 0, so a log that counts from 1 calls it {number + 1:,}."
             )
-        return Shown(exhibits, heading, facts)
+        decoder = self._decoder(mixture.folder)
+        exhibits = [sample_exhibit(mixture, split, each, order.cuts(each), decoder) for each in numbers]
+        return Shown(exhibits, "\n".join([order_heading(replay), *notes]), {"order": replay or "shardwright"} | facts)

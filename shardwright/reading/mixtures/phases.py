@@ -3,7 +3,7 @@
 import os
 
 from shardwright.errors import DataError
-from shardwright.reading.mixtures.history import MEGATRON_ORDER, Phase
+from shardwright.reading.mixtures.history import EVERY_TOKEN, MEGATRON_ORDER, Phase
 from shardwright.reading.mixtures.identity import stream_digest
 from shardwright.reading.mixtures.mixture import Mixture
 from shardwright.reading.refs import TRAIN
@@ -11,6 +11,16 @@ from shardwright.reading.refs import TRAIN
 
 def phase_stream(mixture: Mixture, replay: str) -> str:
     return stream_digest(mixture, TRAIN, replay if replay == MEGATRON_ORDER else None)
+
+
+def replay_of(phase: Phase) -> str | None:
+    """As `samples` takes it."""
+    if phase.replay == EVERY_TOKEN:
+        raise DataError(
+            f"The phase {phase.name!r} can't be replayed, since `after` gives it `replay: all`, which names no order. "
+            "Open its own mixture to see what it holds."
+        )
+    return phase.replay if phase.replay == MEGATRON_ORDER else None
 
 
 def mixture_of(later: Mixture, phase: Phase) -> Mixture:

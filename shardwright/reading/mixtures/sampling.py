@@ -1,7 +1,7 @@
 """`shardwright.samples`: what a trainer gets from a mixture."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Literal, Self, SupportsIndex, overload
@@ -30,15 +30,23 @@ def samples(
     replay: Literal["megatron"] | None = None,
     *,
     input: str | None = None,
+    whole_run: bool = False,
 ) -> "Samples":
     """The samples of the mixture that a `read-dataset` step wrote. Sample i depends on the mixture and i alone.
 
     With `replay="megatron"` they are those that Megatron trains on, in its order, given the mixture's `megatron.args`.
     With `input` they are that one input's part of a held-out split.
+    With `whole_run` they begin with those that its earlier phases were trained on, in the orders that `after` names.
     """
     if replay not in (None, "megatron"):
         raise DataError(f"replay={replay!r} is not known. Give 'megatron', or None for shardwright's own order.")
-    return Samples(Mixture.open(path), split, replay, input)
+    if not whole_run:
+        return Samples(Mixture.open(path), split, replay, input)
+    if split != TRAIN:
+        raise DataError(f"Only {TRAIN!r} goes through phases. Leave out `whole_run` to read {split!r}.")
+    from shardwright.reading.mixtures.whole_run import WholeRun
+
+    return WholeRun(Mixture.open(path), split, replay, input)
 
 
 def _only(mixture: Mixture, split: str, input: str | None) -> Mixture:
@@ -81,7 +89,21 @@ class Samples:
     @cached_property
     def _numbers(self) -> range:
         """Where each of these samples stands in the order."""
-        return range(len(self._order)) if self._slice is None else self._slice
+        return range(self._length()) if self._slice is None else self._slice
+
+    def _length(self) -> int:
+        return len(self._order)
+
+    def _digest(self) -> str:
+        return stream_digest(self._mixture, *self._state[2:])
+
+    def _place(self, sample: SupportsIndex) -> tuple["Samples", int]:
+        """Whose order a sample stands in, and where."""
+        numbers = self._numbers
+        return self, numbers[in_range(sample.__index__(), len(numbers), "sample")]
+
+    def _holding(self, id: str) -> Iterable[int]:
+        return samples_holding(self._mixture, self._state[2], self._order, id)
 
     @cached_property
     def _order(self) -> SampleOrder:
@@ -100,7 +122,7 @@ class Samples:
     @cached_property
     def fingerprint(self) -> str:
         """Changes whenever some sample would. A move does not change it, nor does the budget of our own order."""
-        whole = stream_digest(self._mixture, *self._state[2:])
+        whole = self._digest()
         return whole if (part := self._slice) is None else digest([whole, part.start, part.step, len(part)])
 
     def __repr__(self) -> str:
@@ -123,12 +145,9 @@ class Samples:
             vars(part).update(self.__getstate__(), _slice=self._numbers[sample])
             part._mixture, part._order = self._mixture, self._order
             return part
-        cuts = self._cuts(sample)
-        return _preference_sample(cuts[0]) if self._mixture.preference else self._packed_sample(cuts)
-
-    def _cuts(self, sample: SupportsIndex) -> list[Cut]:
-        numbers = self._numbers
-        return self._order.cuts(numbers[in_range(sample.__index__(), len(numbers), "sample")])
+        owner, number = self._place(sample)
+        cuts = owner._order.cuts(number)
+        return _preference_sample(cuts[0]) if owner._mixture.preference else owner._packed_sample(cuts)
 
     def _packed_sample(self, cuts: list[Cut]) -> Sample:
         all_positions = self._positions
@@ -153,8 +172,9 @@ class Samples:
 
     def sources(self, sample: SupportsIndex) -> list[Piece]:
         """The documents and token ranges in a sample, in order."""
+        owner, number = self._place(sample)
         pieces, position = [], 0
-        for member, sequence, begin, length in self._cuts(sample):
+        for member, sequence, begin, length in owner._order.cuts(number):
             pieces.append(member.describe(sequence, begin, length, position))
             position += length
         return pieces
@@ -163,7 +183,7 @@ class Samples:
         """The samples that hold any of the document with this id, or from this `<file>:<row>`, in rising order."""
         if not isinstance(id, str):
             raise DataError(f"An id is text, even if the source has numbers. Give {str(id)!r}.")
-        numbers, found = self._numbers, samples_holding(self._mixture, self._state[2], self._order, id)
+        numbers, found = self._numbers, self._holding(id)
         return sorted(numbers.index(position) for position in found if position in numbers)
 
     def iterate(
