@@ -1,4 +1,4 @@
-"""`shardwright preprocess`: Megatron's preprocess_data.py, flag for flag."""
+"""`shardwright preprocess`: Megatron's preprocess_data.py and preprocess_data_fast.py, flag for flag."""
 
 from collections import deque
 from typing import Any
@@ -12,7 +12,6 @@ _IGNORED_SWITCHES = (
     "--no-pad-vocab-size",
     "--tokenizer-hf-no-use-fast",
     "--trust-remote-code",
-    "--use-gigatoken",
 )
 _IGNORED_VALUES: dict[str, Any] = {
     "--chat-template": str,
@@ -42,6 +41,10 @@ _REFUSED = {
         "Use the model's tokenizer.json, with --tokenizer-type HuggingFaceTokenizer.",
     ),
 }
+_WHICH_SCRIPT = (
+    "These are the flags of preprocess_data_fast.py, which adds no BOS and keeps empty texts, but the rules of "
+    "preprocess_data.py are followed. Add --fast-script for the fast script's bytes, or --workers to keep these."
+)
 
 
 class _MegatronCommand(click.Command):
@@ -109,10 +112,12 @@ def _complete(ctx: click.Context, start: str, flags: list[str]) -> str:
     help="Reorder as Megatron does: line i goes to part i mod P, and the parts are joined.",
 )
 @click.option("--keep-sequential-samples", is_flag=True, help="Keep the input's order, whatever --partitions is.")
-def command(output_prefix: str, workers: int | None, **flags: Any) -> None:
+@click.option("--fast-script", is_flag=True, help="Write what preprocess_data_fast.py writes. This is no faster.")
+@click.option("--use-gigatoken", is_flag=True, hidden=True)
+def command(output_prefix: str, workers: int | None, use_gigatoken: bool, **flags: Any) -> None:
     """Stand in for Megatron's tools/preprocess_data.py.
 
-    The same flags give the same bytes.
+    The same flags give the same bytes. For those of tools/preprocess_data_fast.py, add --fast-script.
 
     \b
     Example:
@@ -124,6 +129,8 @@ def command(output_prefix: str, workers: int | None, **flags: Any) -> None:
     from shardwright.preprocess.run import run_preprocess
 
     with reporting() as reporter:
+        if use_gigatoken and workers is None and not flags["fast_script"]:  # only the fast script runs with these
+            reporter.warn(_WHICH_SCRIPT)
         written = run_preprocess(Request(**flags), output_prefix, workers, reporter)
     for stem, shard in written.items():
         counts = ", ".join(counted(getattr(shard, unit), unit) for unit in ("documents", "sequences", "tokens"))

@@ -1,4 +1,4 @@
-"""JSON Lines as Megatron's script reads them: every line is a document, and none may be skipped."""
+"""JSON Lines as Megatron's scripts read them: every line is a document. Only the fast script skips blank ones."""
 
 import codecs
 from collections.abc import Iterator
@@ -19,16 +19,16 @@ from shardwright.sources.streams import Lines, split_lines
 from shardwright.sources.units import Unit
 from shardwright.tokenization.row_checks import BadRow
 
-_BLANK = "the line is blank. Each line must hold one JSON object, so remove it."
+_BLANK = BadRow("the line is blank. Each line must hold one JSON object, so remove it.")
 _MARKED = "the line starts with a byte-order mark. Save the file as UTF-8 without one."
 
 
 class LineReader(SourceReader):
     """Gives a `text` for each line: the key's value, or a `BadRow`, so that the stage meets all faults in order."""
 
-    def __init__(self, key: str) -> None:
+    def __init__(self, key: str, skips_blank: bool) -> None:
         super().__init__(Options("jsonl", columns={"text": key}))
-        self._key = key
+        self._key, self._skips_blank = key, skips_blank
 
     def read(self, unit: Unit, tally: Tally, limit: int | None, by_file: bool = False) -> Iterator[Rows]:
         labels = [file_label(file.name) for file in unit.files]
@@ -37,10 +37,14 @@ class LineReader(SourceReader):
             with self._chunks(unit, file, account) as chunks:
                 for chunk in chunks:
                     assert isinstance(chunk, Lines)
-                    rows = np.arange(len(chunk.lines)) + chunk.first
-                    account.rows = account.given = account.rows + len(rows)
+                    values, rows = self._values(chunk), np.arange(len(chunk.lines)) + chunk.first
                     account.advance = int(rows[-1])
-                    yield Rows({"text": self._values(chunk)}, labels, np.full(len(rows), number), rows)
+                    if self._skips_blank:
+                        rows = rows[[value is not _BLANK for value in values]]
+                        values = [value for value in values if value is not _BLANK]
+                    account.rows = account.given = account.rows + len(rows)
+                    if values:
+                        yield Rows({"text": values}, labels, np.full(len(rows), number), rows)
 
     def _parse(self, layout: Layout, blocks: Blocks, groups: range | None, folder: Path | None) -> Iterator[Lines]:
         if layout.format in TABLES:
@@ -51,7 +55,7 @@ class LineReader(SourceReader):
 
     def _values(self, chunk: Lines) -> list[Any]:
         records = json_lines.decode(chunk, self._options)
-        values: list[Any] = [BadRow(_BLANK)] * len(chunk.lines)  # the decoder leaves those out
+        values: list[Any] = [_BLANK] * len(chunk.lines)  # the decoder leaves those out
         for position, (row, value) in enumerate(zip(records.row.tolist(), records.fields[self._key], strict=True)):
             if position in records.bad:
                 value = BadRow(records.bad[position])

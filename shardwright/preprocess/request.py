@@ -32,6 +32,7 @@ class Request:
     append_eod: bool
     partitions: int
     keep_sequential_samples: bool
+    fast_script: bool
 
     @property
     def round_robin_partitions(self) -> int:
@@ -52,8 +53,11 @@ class Request:
             reporter.note(note)
         encoding.announce(reporter)
         if eod is not None:
-            reporter.note(f"Each document that has tokens ends with ID {eod}.")
-        passes = {key: FusedStages(LineReader(key), (Sequencing(key, encoding, eod),)) for key in self.json_keys}
+            reporter.note(f"Each document {'' if self.fast_script else 'that has tokens '}ends with ID {eod}.")
+        passes = {
+            key: FusedStages(LineReader(key, self.fast_script), (Sequencing(key, encoding, eod, self.fast_script),))
+            for key in self.json_keys
+        }
         return [Stream(key, fused, files, None, 0, key) for key, fused in passes.items()], encoding.dtype
 
     def _null(self) -> tuple[Encoding, int | None]:
@@ -68,7 +72,7 @@ class Request:
 
     def _text(self, base: Path) -> tuple[Encoding, int | None]:
         files = self._tokenizer_files(base)
-        encoding = TextEncoding(files, marked=not self.tokenizer_hf_no_include_special_tokens)
+        encoding = TextEncoding(files, marked=not (self.tokenizer_hf_no_include_special_tokens or self.fast_script))
         return encoding, encoding.end_marker(files) if self.append_eod else None
 
     def _tokenizer_files(self, base: Path) -> TokenizerFiles:

@@ -15,10 +15,13 @@ from shardwright.tokenization.row_checks import BadRow, string
 
 
 class Sequencing(Stage):
-    """Each string is a sequence, unless it has no tokens. Each row is a document, even if that leaves it none."""
+    """Each string is a sequence, unless it has no tokens. Each row is a document, even if that leaves it none.
 
-    def __init__(self, key: str, encoding: Encoding, eod: int | None) -> None:
-        self._key, self._encoding, self._eod = key, encoding, eod
+    For the fast script, each row is one string, and a sequence even without tokens.
+    """
+
+    def __init__(self, key: str, encoding: Encoding, eod: int | None, fast_script: bool) -> None:
+        self._key, self._encoding, self._eod, self._fast_script = key, encoding, eod, fast_script
         self.settings, self.traits = {}, Traits(slow=encoding.slow)
 
     def __call__(self, rows: Rows, tally: Tally) -> Documents:
@@ -28,7 +31,7 @@ class Sequencing(Stage):
         except (BadRow, TypeError, ValueError):  # rare, so rows are tried singly only after a failure
             self._fail_at_first_fault(rows, tally)
             raise
-        tokens, filled = ids.values, ids.lengths > 0
+        tokens, filled = ids.values, (ids.lengths > 0) | self._fast_script
         lengths = ids.lengths[filled]
         bounds = offsets_of(filled)[offsets_of(np.fromiter(map(len, texts), np.int64, len(texts)))]
         if self._eod is not None:
@@ -42,6 +45,8 @@ class Sequencing(Stage):
             return [value]
         if isinstance(value, BadRow):
             raise value
+        if self._fast_script:
+            raise BadRow(f"{self._key!r} is not a string, which --fast-script needs. Mend the line, or drop that flag.")
         if not isinstance(value, list) or not all(type(item) is str for item in value):
             raise BadRow(f"{self._key!r} is not a string or a list of strings. Mend the line, or check --json-keys.")
         return value

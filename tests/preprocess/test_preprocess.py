@@ -73,6 +73,23 @@ def test_without_markers_empty_sequences_go_and_their_documents_stay():
     assert_wrote([[], [[3], [4, 2]], [], [[5, 2]]])
 
 
+@pytest.mark.parametrize(("flag", "end"), [("", []), ("--append-eod", [1])])
+def test_the_fast_script_adds_no_markers_keeps_empty_texts_and_skips_blank_lines(flag, end):
+    save_words({"eos_token": "</s>"})
+    flags, data = f"{WORDS} --use-gigatoken {flag}", b"\n".join([b"", lines(["a b<sep>c", ""]), lines(["b", " "]), b""])
+    assert "Add --fast-script" not in preprocess(f"{flags} --fast-script", data).stderr
+    assert_wrote([[[3, 4, 2, 5, *end]], [end], [[4, *end]], [end]])
+    assert "in.jsonl:8: 'text' is not a string" in preprocess(f"{flags} --fast-script", data + lines([["a"]]), 1).stderr
+    preprocess(f"{flags} --fast-script", b"\n\n")
+    assert_wrote([])
+
+
+def test_flags_that_only_the_fast_script_takes_keep_their_bytes_and_draw_a_warning():
+    assert "Add --fast-script" in preprocess(f"{NULL} --use-gigatoken", [["1", "2"]]).stderr
+    assert_wrote([[[1], [2]]])
+    assert "--fast-script" not in preprocess(f"{NULL} --use-gigatoken --workers 1").stderr
+
+
 @pytest.mark.parametrize("model", [{}, {"model_type": "bert", "eos_token_id": 2}])
 def test_an_end_marker_that_is_unnamed_or_in_doubt_is_not_guessed(model):
     save_words({}, model)
