@@ -1,26 +1,19 @@
 """The guard's table belongs to particular versions of the two engines. This checks it against the installed ones."""
 
 import json
-import unicodedata
 
 import pytest
 from tokenizers import Tokenizer
 
 from shardwright.tokenization.guard import Guard
 from tests.tokenization import builders as b
-from tests.tokenization.helpers import as_lists, fuzz, make_encoder
+from tests.tokenization.helpers import as_lists, fuzz, in_contexts, make_encoder
 
 PLANE_0 = [*range(0xD800), *range(0xE000, 0x10000)]
 # Unicode assigns nothing in planes 4 to 13, and 15 and 16 are private, so a sample of those will do.
 ALL_PLANES = [*PLANE_0, *range(0x10000, 0x40000), *range(0xE0000, 0xE1000), *range(0x40000, 0x110000, 257)]
 # Between them, these styles use every character class, the numerals and NFC.
 THOROUGH = ("gpt2", "o200k", "qwen2", "smollm2")
-
-
-def in_contexts(code):
-    """Beside letters of both cases, a digit, a symbol, spaces, a contraction and marks of low and high class."""
-    c = chr(code)
-    return f"a{c}'s\n{c}Ab\n1{c}!\n  {c}\na{c}\u0334\na\u0345{c}\n{unicodedata.normalize('NFD', c)}"
 
 
 def differing(spec, texts):

@@ -2,6 +2,7 @@
 
 import json
 import random
+import unicodedata
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +27,12 @@ FRAGMENTS = [
 def fuzz(count, extra=(), longest=14, seed=0):
     rng, fragments = random.Random(seed), [*FRAGMENTS, *extra, *extra]
     return ["".join(rng.choices(fragments, k=rng.randint(1, longest))) for _ in range(count)]
+
+
+def in_contexts(code):
+    """Beside letters of both cases, a digit, a symbol, spaces, a contraction and marks of low and high class."""
+    c = chr(code)
+    return f"a{c}'s\n{c}Ab\n1{c}!\n  {c}\na{c}\u0334\na\u0345{c}\n{unicodedata.normalize('NFD', c)}"
 
 
 def expected_ids(spec, texts, parse=False):
