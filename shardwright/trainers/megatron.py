@@ -4,12 +4,12 @@ import json
 import os
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from shardwright.reading.mixtures.megatron_blend import DEFAULT_SURPLUS, MEGATRON, Entry, Sizing, megatron_blend
 from shardwright.reading.mixtures.mixture import Mixture
 from shardwright.reading.refs import TRAIN
-from shardwright.trainers import megatron_validation
+from shardwright.trainers import megatron_phases, megatron_validation
 from shardwright.trainers.configs import Config, Places
 from shardwright.trainers.validation import VALIDATION_NAMES, validation_split
 
@@ -27,17 +27,14 @@ def config(mixture: Mixture, places: Places) -> Config:
     apart = blends["valid"] if mixture.validation_sets == "per-input" else []
     if apart:  # it refuses weights there
         listed["valid"] = (listed["valid"] or [])[1::2]
-    # One line, since `eval` would run a second one as a command.
-    line = " ".join(f"{flag} {_word(str(value))}" for flag, value in _flags(mixture, blends, places).items())
-    line = " ".join([line, *(megatron_validation.flags(apart) if apart else [])])
     files = {
         _BLENDS: f"{json.dumps(listed, indent=2)}\n".encode(),
-        _ARGUMENTS: os.fsencode(f"{line}\n"),
+        _ARGUMENTS: _line(_flags(mixture, blends, places), megatron_validation.flags(apart) if apart else ()),
+        **dict.fromkeys(megatron_phases.planned_files(mixture), _line(megatron_phases.run_flags(mixture))),
     }
-    warnings = [*_left_out(mixture, splits), *_unknown_marker(mixture)]
-    return Config(
-        MEGATRON, files, notes=[*_notes(mixture, splits), *megatron_validation.notes(apart)], warnings=warnings
-    )
+    warnings = [*_left_out(mixture, splits), *_unknown_marker(mixture), *megatron_phases.warnings(mixture)]
+    notes = [*_notes(mixture, splits), *megatron_validation.notes(apart), *megatron_phases.notes(mixture)]
+    return Config(MEGATRON, files, notes=notes, warnings=warnings)
 
 
 def _splits(mixture: Mixture) -> dict[str, str | None]:
@@ -63,6 +60,8 @@ def _refusals(mixture: Mixture, blends: dict[str, list[Entry]]) -> Iterator[str]
             yield f"shard {member.name!r} of {entry.source!r} is a slice, and it would read the whole file. {_REWRITE}."
     if TRAIN not in mixture.samples:
         yield f"the mixture has no {TRAIN!r} split. Add an input that has one."
+    elif mixture.samples[TRAIN] < (mixture.global_batch_size or 0):
+        yield "the training samples do not fill one step. Raise token_budget, or lower global_batch_size."
     if mixture.sequence_length < 2:
         yield "it needs samples of at least 2 tokens. Raise sequence_length."
     blended = {entry.source for entry in blends["train"]}
@@ -90,13 +89,13 @@ def _listed(entries: list[Entry], places: Places) -> list[str] | None:
 
 def _flags(mixture: Mixture, blends: dict[str, list[Entry]], places: Places) -> dict[str, object]:
     surplus = Sizing.of(mixture, blends["train"]).surplus
-    flags = {
+    return {
         "--per-split-data-args-path": f"{places.folder}/{_BLENDS}",
         # Megatron's own cache key holds paths and settings, but nothing about the contents.
         "--data-cache-path": f"{places.folder}/megatron-cache/{mixture.fingerprint[-32:]}",
         "--seq-length": mixture.sequence_length,
         "--seed": mixture.seed,
-        "--train-samples": mixture.samples[TRAIN],
+        **megatron_phases.run_flags(mixture),
         "--mid-level-dataset-surplus": None if surplus == DEFAULT_SURPLUS else surplus,
         "--eval-iters": None if blends["valid"] else 0,  # or the trainer would validate on a loader that is None
         "--eval-interval": None if blends["valid"] else 1000,  # it divides by this even so, and has no default
@@ -104,7 +103,12 @@ def _flags(mixture: Mixture, blends: dict[str, list[Entry]], places: Places) -> 
         "--vocab-size": mixture.vocab_size,
         "--null-tokenizer-eod-id": mixture.end_marker,
     }
-    return {flag: value for flag, value in flags.items() if value is not None}
+
+
+def _line(flags: dict[str, object], more: Iterable[str] = ()) -> bytes:
+    """One line, since `eval` would run a second one as a command."""
+    words = (f"{flag} {_word(str(value))}" for flag, value in flags.items() if value is not None)
+    return os.fsencode(f"{' '.join([*words, *more])}\n")
 
 
 def _word(text: str) -> str:

@@ -1,71 +1,29 @@
 """Mixtures, loaded as Megatron-LM loads them: from megatron.args, through megatron-core's builders."""
 
-import argparse
-import json
 import random
-import shlex
 from collections import Counter
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
 from megatron.core.datasets import helpers
-from megatron.core.datasets.blended_megatron_dataset_builder import BlendedMegatronDatasetBuilder
-from megatron.core.datasets.gpt_dataset import GPTDataset, GPTDatasetConfig
-from megatron.core.datasets.utils import get_blend_from_list
 
 import shardwright
 from shardwright import tuning
 from shardwright.reading.mixtures.megatron_schedule import MegatronSchedule
 from tests import independent
+from tests.peers.megatron_trainer import arguments, build, tokens
 from tests.project import documents, texts
 
 
-def arguments(folder):
-    parser = argparse.ArgumentParser()
-    for flag in ("per-split-data-args-path", "data-cache-path", "tokenizer-type"):
-        parser.add_argument(f"--{flag}")
-    for flag in ("seq-length", "seed", "train-samples", "vocab-size", "null-tokenizer-eod-id", "eval-interval"):
-        parser.add_argument(f"--{flag}", type=int)
-    parser.add_argument("--eval-iters", type=int, default=100)
-    parser.add_argument("--mid-level-dataset-surplus", type=float, default=0.005)
-    parser.add_argument("--validation-set-names", nargs="+")
-    for flag in ("multiple-validation-sets", "full-validation"):
-        parser.add_argument(f"--{flag}", action="store_true")
-    return parser.parse_args(shlex.split((folder / "megatron.args").read_text()))
-
-
-def load(folder, cached=False, **changes):
-    args = argparse.Namespace(**vars(arguments(folder)) | changes)
-    with open(args.per_split_data_args_path) as file:
-        blends = json.load(file)
-    config = GPTDatasetConfig(
-        random_seed=args.seed,
-        sequence_length=args.seq_length,
-        blend_per_split=[get_blend_from_list(blends[split]) for split in ("train", "valid", "test")],
-        path_to_cache=args.data_cache_path if cached else None,
-        mid_level_dataset_surplus=args.mid_level_dataset_surplus,
-        tokenizer=SimpleNamespace(vocab_size=args.vocab_size, eod=args.null_tokenizer_eod_id, unique_identifiers={}),
-        reset_position_ids=False,
-        reset_attention_mask=False,
-        eod_mask_loss=False,
-        create_attention_mask=False,
-        multiple_validation_sets=args.multiple_validation_sets,
-        full_validation=args.full_validation,
-    )
-    sizes = [args.train_samples, None if args.full_validation else args.eval_iters, args.eval_iters]
-    return BlendedMegatronDatasetBuilder(GPTDataset, sizes, lambda: True, config).build()
-
-
-def tokens(dataset, position):
-    sample = dataset[position]
-    return [*sample["tokens"].tolist(), int(sample["labels"][-1])]
+def load(folder, cached=False, more=""):
+    args = arguments(folder / "megatron.args", more=more)
+    return build(args, [args.train_samples, None if args.full_validation else args.eval_iters, args.eval_iters], cached)
 
 
 def assert_replayed(folder, train):
     replay = shardwright.samples(folder, replay="megatron")
-    assert len(replay) == arguments(folder).train_samples <= len(train)
+    assert len(replay) == arguments(folder / "megatron.args").train_samples <= len(train)
     for position in [len(replay) - 1, *range(len(replay))]:
         assert replay[position]["input_ids"].tolist() == tokens(train, position)
     return replay
@@ -130,7 +88,7 @@ def test_a_blend_that_megatron_would_overdraw_gets_a_larger_surplus(project, mon
     mix = {"type": "read-dataset", "sequence_length": 8, "token_budget": 8 * 540}
     project.steps({"type": "open", "path": "a"}, mix).run(workers=1)
     with pytest.raises(IndexError, match="oversamples"):
-        load(project.build / "mixture", mid_level_dataset_surplus=0.005)
+        load(project.build / "mixture", more="--mid-level-dataset-surplus 0.005")
     monkeypatch.setattr(tuning, "REPLAY_TABLE_BYTES", 500)  # so that tables are dropped and made again
     assert_replayed(project.build / "mixture", load(project.build / "mixture")[0])
 
@@ -202,7 +160,7 @@ def test_each_input_has_its_own_named_validation_sets(project):
     train, valid, test = load(project.build / "mixture")
     assert_replayed(project.build / "mixture", train)
     assert test is None
-    names, seen = arguments(project.build / "mixture").validation_set_names, {"web": set(), "code": set()}
+    names, seen = arguments(project.build / "mixture/megatron.args").validation_set_names, {"web": set(), "code": set()}
     assert names == ["web", "code.0", "code.1"]
     for name, dataset in zip(names, valid, strict=True):
         seen[name.partition(".")[0]] |= {token for n in range(len(dataset)) for token in tokens(dataset, n)}

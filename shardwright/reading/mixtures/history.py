@@ -25,6 +25,15 @@ class Phase:
 
 
 @dataclass(frozen=True)
+class Launch:
+    """An earlier phase as a part of Megatron's run."""
+
+    phase: str
+    stop: int  # the step at which it ends, counted over the whole run
+    is_whole: bool  # whether it goes through all its mixture's training samples
+
+
+@dataclass(frozen=True)
 class DataFile:
     """Known by what stays the same when a build is moved or copied."""
 

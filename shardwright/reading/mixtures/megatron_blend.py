@@ -26,13 +26,16 @@ def megatron_blend(mixture: Mixture, split: str) -> list[Entry]:
     """The split's shards with their weights, without shards too small for one sample.
 
     In training, an input's remaining shards divide its whole share. Other splits are weighted by size alone.
+    In a later phase a training shard counts only with its whole samples, so that none runs out before the others.
     """
-    entries = []
+    entries, length = [], mixture.sequence_length
+    by_samples = split == TRAIN and bool(mixture.phases)
     for source in mixture.sources:
-        members = [member for member in source.members_of(split) if member.tokens > mixture.sequence_length]
-        total = sum(member.tokens for member in members)
-        for member in members:
-            weight = source.share * member.tokens / total if split == TRAIN else float(member.tokens)
+        members = [member for member in source.members_of(split) if member.tokens > length]
+        sizes = [(member.tokens - 1) // length if by_samples else member.tokens for member in members]
+        total = sum(sizes)
+        for member, size in zip(members, sizes, strict=True):
+            weight = source.share * size / total if split == TRAIN else float(size)
             entries.append(Entry(source.name, member, weight))
     return entries
 

@@ -1,5 +1,6 @@
 """The order of samples in megatron-core's `GPTDataset` and `BlendedDataset`, given a mixture's `megatron.args`."""
 
+from collections import Counter
 from typing import Self
 
 import numpy as np
@@ -18,15 +19,38 @@ from shardwright.reading.refs import TRAIN
 _SHORT_EPOCH = 0.8  # Megatron shuffles the last epoch separately if less than this share of it is needed
 
 
+def _epochs(request: int, tokens: int, length: int) -> tuple[int, int, bool]:
+    """How many Megatron builds, the samples before the last one, and whether that is shuffled separately."""
+    epochs = epochs_for(request, tokens, length)
+    earlier = ((epochs - 1) * tokens - 1) // length
+    return epochs, earlier, epochs > 1 and request - earlier < int(_SHORT_EPOCH * ((tokens - 1) // length))
+
+
+def repeating_samples(mixture: Mixture) -> Counter[str]:
+    """For each input of a later phase, at most how many of Megatron's samples hold a token that was given before."""
+    inputs = {member: source.name for source in mixture.sources for member in source.members}
+    entries, length = megatron_blend(for_trainers(mixture), TRAIN), mixture.sequence_length
+    sizing, found = Sizing.of(mixture, entries), Counter[str]()
+    counts = sizing.schedule.counts(mixture.samples[TRAIN]).tolist()
+    for entry, request, count in zip(entries, sizing.requests, counts, strict=True):
+        member = entry.member
+        epochs, _, apart = _epochs(request, member.tokens, length)
+        if member.tier if isinstance(member, TierMember) else member.tiers[1].tokens:
+            fresh = 0
+        else:  # where two epochs are shuffled together, any sample but the first may repeat another
+            fresh = (member.tokens - 1) // length if epochs == 1 or (epochs == 2 and apart) else 1
+        found[inputs[shard_of(member)]] += max(int(count) - fresh, 0)
+    return found
+
+
 class MemberOrder:
     """The order of one `GPTDataset`. Its shuffles share one random stream, so the tables must be built whole."""
 
     def __init__(self, lengths: Array, request: int, length: int, seed: int, origins: Array | None = None) -> None:
         """If its sequences are pieces of a shard's, `origins` are those pieces."""
         tokens = int(lengths.sum(dtype=np.int64))
-        epochs = epochs_for(request, tokens, length)
-        samples, earlier = (epochs * tokens - 1) // length, ((epochs - 1) * tokens - 1) // length
-        apart = epochs > 1 and request - earlier < int(_SHORT_EPOCH * ((tokens - 1) // length))
+        epochs, earlier, apart = _epochs(request, tokens, length)
+        samples = (epochs * tokens - 1) // length
         self._sequences = np.tile(np.arange(len(lengths), dtype=np.int32), epochs)
         self._samples = np.arange(samples, dtype=np.min_scalar_type(samples))
         random = np.random.RandomState(seed)

@@ -17,7 +17,7 @@ from shardwright.reading.manifests import (
     recorded_checksum,
     refuse_unfinished,
 )
-from shardwright.reading.mixtures.history import DataFile, History, Phase, Tier
+from shardwright.reading.mixtures.history import DataFile, History, Launch, Phase, Tier
 from shardwright.reading.mixtures.later_keys import later
 from shardwright.reading.mixtures.schedule import Schedule
 from shardwright.reading.refs import TRAIN, ShardRef
@@ -125,6 +125,9 @@ class Blend:
     validation_sets: str = field(default="one", kw_only=True, metadata=later(decides_samples=False))
     # Those before this one, in order.
     phases: tuple[Phase, ...] = field(default=(), kw_only=True, metadata=later(decides_samples=False))
+    global_batch_size: int | None = field(default=None, kw_only=True, metadata=later(decides_samples=False))
+    # With a global batch size: those that Megatron's run goes through before this one.
+    launches: tuple[Launch, ...] = field(default=(), kw_only=True, metadata=later(decides_samples=False))
     # Each has its ranges in `trace/`.
     seen_files: tuple[DataFile, ...] = field(default=(), kw_only=True, metadata=later(decides_samples=False))
 
@@ -201,6 +204,7 @@ class Mixture(Blend):
         ]
         earlier = {
             "phases": _all(Phase, described.get("phases")),
+            "launches": _all(Launch, described.get("launches")),
             "seen_files": _all(DataFile, described.get("seen_files")),
         }
         return cls(

@@ -15,7 +15,7 @@ from shardwright.core.traits import Traits
 from shardwright.errors import DataError, SettingError
 from shardwright.formats.seen_ranges import seen_name
 from shardwright.reading.manifests import MANIFEST, read_manifest
-from shardwright.reading.mixtures.history import MEGATRON_ORDER, DataFile, History, Phase, Tier
+from shardwright.reading.mixtures.history import MEGATRON_ORDER, DataFile, History, Launch, Phase, Tier
 from shardwright.reading.mixtures.megatron_blend import MEGATRON
 from shardwright.reading.mixtures.mixture import Mixture
 from shardwright.reading.mixtures.phases import phase_stream
@@ -24,6 +24,7 @@ from shardwright.schemas.fields import Count, Settings
 from shardwright.schemas.manifest import FileRecord, LinkRecord, Manifest
 from shardwright.steps.read_dataset.dividing import DivideFile, Inherited, InputShard
 from shardwright.steps.read_dataset.given import Given, given_by
+from shardwright.steps.read_dataset.launches import in_whole_batches, launches_through, resumed
 from shardwright.storage.checksums import sample_digest
 from shardwright.storage.locations import is_url
 from shardwright.writers.views.manifest import view_folder
@@ -61,6 +62,7 @@ class Past:
     """What the earlier phases mean for the new mixture."""
 
     phases: tuple[Phase, ...]
+    launches: tuple[Launch, ...]
     seen_files: tuple[DataFile, ...]
     tiers: Mapping[str, tuple[Tier, ...]]  # by stem
     histories: Mapping[str, History]  # by input
@@ -70,14 +72,22 @@ class Past:
     links: Sequence[LinkRecord]
 
 
-NO_PAST = Past((), (), {}, {}, {}, (), (), ())
+NO_PAST = Past((), (), (), {}, {}, {}, (), (), ())
 
 
-def find_past(job: Job, after: Sequence[After], shards: Sequence[InputShard], drop_partial: bool) -> Past:
+def find_past(
+    job: Job, after: Sequence[After], shards: Sequence[InputShard], drop_partial: bool, batch: int | None
+) -> Past:
     by_name_first = sorted(range(len(after)), key=lambda number: after[number].is_path)  # as the job's inputs end
     folders = dict(zip(by_name_first, (str(each.folder) for each in job.datasets[-len(after) :]), strict=True))
     mixtures = [Mixture.open(folders[number]) for number in range(len(after))]
     direct = [_phase(entry, mixtures[number], number + 1) for number, entry in enumerate(after)]
+    last = resumed(mixtures, direct)
+    for number, (entry, mixture) in enumerate(zip(after, mixtures, strict=True)):
+        if entry.samples is None:
+            own = mixture.global_batch_size or (batch if number == last else None)
+            direct[number] = in_whole_batches(direct[number], own)
+    launches = launches_through(mixtures[last], direct[last], batch) if batch else ()
     phases, earlier = _earlier(mixtures, direct)
     current: dict[DataFile, list[InputShard]] = defaultdict(list)
     samples = {data: sample_digest(data) for data in dict.fromkeys(each.ref.data for each in shards)}
@@ -100,6 +110,7 @@ def find_past(job: Job, after: Sequence[After], shards: Sequence[InputShard], dr
     links = [(phase.link, f"{each.folder}/{MANIFEST}") for phase, each in zip(direct, mixtures, strict=True)]
     return Past(
         phases,
+        launches,
         seen_files,
         {stem: tiers for division in divisions for stem, tiers in division.tiers.items()},
         {name: _total(own) for name, own in histories.items()},

@@ -1,5 +1,6 @@
 """What a user must hear about a mixture that continues from others, or that others continue from."""
 
+import math
 import os
 from collections.abc import Iterator
 from contextlib import suppress
@@ -9,6 +10,7 @@ from shardwright.errors import DataError
 from shardwright.reading.manifests import read_manifest
 from shardwright.reading.mixtures.history import Phase
 from shardwright.reading.mixtures.megatron_blend import MEGATRON
+from shardwright.reading.mixtures.megatron_order import repeating_samples
 from shardwright.reading.mixtures.mixture import Mixture
 from shardwright.reading.mixtures.phases import phase_stream
 from shardwright.reading.refs import TRAIN
@@ -44,6 +46,21 @@ def about_past(mixture: Mixture, past: Past) -> Iterator[str]:
             yield (
                 f"{source.name} has {source.history.unseen:,} unseen tokens, so this phase repeats {repeated:,}. "
                 "Lower its weight or the token_budget, unless that is meant."
+            )
+    if past.phases and mixture.is_for(MEGATRON) and MEGATRON not in mixture.refusals:
+        yield from _megatrons_repeats(mixture)
+
+
+def _megatrons_repeats(mixture: Mixture) -> Iterator[str]:
+    """Those beyond our own order's. An input that is gone through more than once repeats in any order."""
+    counts, epochs = repeating_samples(mixture), mixture.epochs()
+    for source in mixture.sources_of(TRAIN):
+        count, repeated = counts[source.name], mixture.outlook(source).repeated
+        if epochs[source.name] <= 1 and count > math.ceil(repeated / mixture.sequence_length):
+            yield (
+                f"{source.name}: in Megatron's order, up to {count:,} of its samples repeat tokens, since Megatron "
+                "takes each sample from one shard and builds a surplus of each. Lower its weight or the token_budget "
+                "a little, or use larger shards."
             )
 
 

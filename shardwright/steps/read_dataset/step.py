@@ -14,6 +14,7 @@ from shardwright.core.measure import Measured, measure
 from shardwright.core.step import Kind, Scope
 from shardwright.core.traits import Traits, merged
 from shardwright.errors import DataError, SettingError
+from shardwright.reading.mixtures.history import OWN_ORDER
 from shardwright.reading.mixtures.mixture import Blend, Mixture, MixtureInput
 from shardwright.reading.refs import TRAIN
 from shardwright.schemas.fields import Length, PositiveCount, PositiveLength, Weight
@@ -24,7 +25,7 @@ from shardwright.steps.read_dataset.dividing import InputShard
 from shardwright.steps.read_dataset.packing import PackShard
 from shardwright.steps.read_dataset.tier_index import with_tier_indexes
 from shardwright.storage.locations import is_url
-from shardwright.trainers.compatibility import TRAINERS
+from shardwright.trainers.compatibility import MEGATRON, TRAINERS
 from shardwright.trainers.configs import Config, Places, configs
 from shardwright.writers.views.manifest import attach_tokenizer, view_folder
 
@@ -73,6 +74,10 @@ class ReadDataset(WritingStep):
     seed: Annotated[PositiveCount, Field(lt=2**32)] = Field(
         default=1234, description="Seeds the order, here and in Megatron's config. Megatron refuses 0."
     )
+    global_batch_size: PositiveCount | None = Field(
+        default=None,
+        description="Megatron's samples in a step. With `after`, its config then resumes the earlier phase's run.",
+    )
     partition_epoch: PositiveCount = Field(default=1, description="RETURNN's sub-epochs in an epoch of `train`.")
     root: str | Path | None = Field(
         default=None, description="Where the trainer will see `output`. Default: its absolute path here."
@@ -117,6 +122,13 @@ class ReadDataset(WritingStep):
         chosen: list[str] = sorted({*(self.trainers or ())})
         return None if self.trainers is None or len(chosen) == len(TRAINERS) else chosen
 
+    def _without_megatron(self) -> str | None:
+        """When there is no Megatron config, if the settings say so."""
+        if self.trainers is not None and "megatron" not in self.trainers:
+            return "without `megatron` in `trainers`"
+        own_order = any(each.replay == OWN_ORDER for each in self._after())
+        return "without `replay: megatron` under `after`" if own_order else None
+
     def recorded_settings(self) -> dict[str, Any]:
         """Without `root`, which only moves the configs' paths."""
         if self.root is not None and is_url(str(self.root)):
@@ -129,6 +141,8 @@ class ReadDataset(WritingStep):
         del settings["root"], settings["trainers"], settings["after"], settings["partial"]
         if after := self._after():
             settings |= {"after": [each.recorded() for each in after], "partial": self.partial}
+        if self.global_batch_size is None:
+            del settings["global_batch_size"]
         if self.validation_sets == "one":
             del settings["validation_sets"]
         if (trainers := self._trainers()) is not None:
@@ -145,6 +159,7 @@ class ReadDataset(WritingStep):
             **dict.fromkeys(("token_budget", "order", "after"), untrained),
             "partition_epoch": "without `returnn` in `trainers`" if no_returnn else untrained,
             **dict.fromkeys(("root", "validation_sets"), "with no `trainers`" if self.trainers == [] else None),
+            "global_batch_size": self._without_megatron() or untrained,
             "partial": None if self._after() else "without `after`",
             "packing": None if self.packing == "none" else pairs,
             "pad": "on concatenated samples, which are full" if full else pairs,
@@ -172,7 +187,8 @@ class ReadDataset(WritingStep):
         named = [
             InputShard(name, stem, shard.ref, shard.tokens) for (name, shard), stem in zip(shards, stems, strict=True)
         ]
-        past = find_past(job, self._after(), named, self.partial == "drop") if self._after() else NO_PAST
+        batch = None if self._without_megatron() else self.global_batch_size
+        past = find_past(job, self._after(), named, self.partial == "drop", batch) if self._after() else NO_PAST
         tasks = list(self._tasks(job, named, past, packing, preference))
         members, tables, links = zip(*job.run_all("packing", tasks), strict=True)
         sources = [
@@ -193,6 +209,8 @@ class ReadDataset(WritingStep):
             trainers=self._trainers(),
             validation_sets=self.validation_sets,
             phases=past.phases,
+            global_batch_size=batch,
+            launches=past.launches,
             seen_files=past.seen_files,
         )
         files, attached = attach_tokenizer(job)
@@ -285,6 +303,8 @@ class ReadDataset(WritingStep):
                 job.reporter.note(note)
             for warning in config.warnings:
                 job.reporter.warn(warning)
+            if config.refusal and config.trainer == MEGATRON and record.global_batch_size:
+                job.reporter.warn("`global_batch_size` has no effect, since there is no config for Megatron.")
         refusals = {config.trainer: config.refusal for config in made if config.refusal}
         located = [name for config in made for name in config.files]
         return manifest.model_copy(update={"located": located, "mixture": replace(record, refusals=refusals)})
