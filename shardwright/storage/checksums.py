@@ -3,6 +3,8 @@
 import json
 import mmap
 import os
+import time
+from functools import lru_cache
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -10,6 +12,7 @@ from typing import Any
 from shardwright.storage.files import open_storage
 
 _SAMPLE = 1 << 20
+_SETTLED_NS = 2 * 10**9  # sooner than this, a coarse clock may give a second write the same time
 _WINDOW = 32 << 20  # mapped pages count as memory, so only this much is mapped at a time
 
 
@@ -34,6 +37,22 @@ def checksum_bytes(data: bytes) -> str:
 
 def sample_digest(location: str) -> str:
     """SHA-256 of a file's size and its first and last MiB: quick for any size, and in the standard library."""
+    try:
+        status = os.stat(location)
+    except OSError:  # a URL, or a fault that reading will name
+        return _sample(location)
+    if time.time_ns() - status.st_ctime_ns < _SETTLED_NS:
+        return _sample(location)
+    return _known_sample(os.path.realpath(location), (status.st_ino, status.st_size, status.st_ctime_ns))
+
+
+@lru_cache(maxsize=1 << 17)
+def _known_sample(path: str, stamp: tuple[int, int, int]) -> str:
+    """One run asks for a data file's sample through every link to it."""
+    return _sample(path)
+
+
+def _sample(location: str) -> str:
     file = open_storage(location)
     head = min(file.size, _SAMPLE)
     tail = max(head, file.size - _SAMPLE)

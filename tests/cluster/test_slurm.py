@@ -119,11 +119,13 @@ def on_nodes(project, monkeypatch, code):
 
 def test_every_step_gives_the_local_bytes_on_one_set_of_jobs_and_a_rerun_submits_none(site):
     site.project.write("data/c.jsonl.gz", gzip.compress(json_lines(texts(15_000, seed=2, words=80)), 1))
+    after = {"mixture": "mixture", "samples": 500, "replay": "megatron"}
     then = [
         {"type": "reindex", "deduplicate": True, "drop_shorter_than": 8},
         {"type": "resegment", "max_tokens": 64},
         {"type": "validate"},
         {"type": "read-dataset", "sequence_length": 64},
+        {"type": "read-dataset", "name": "later", "input": "corpus", "sequence_length": 32, "after": after},
         {"type": "convert", "input": "corpus"},
         {"type": "open", "path": "foreign"},
         {"type": "convert", "name": "theirs"},

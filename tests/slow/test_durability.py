@@ -99,6 +99,14 @@ def test_a_rebuild_with_fewer_shards_beneath_a_view_and_a_mixture(project):
     assert faults(project) == []
 
 
+def test_a_later_phase(project):
+    main = LATER_STEPS["read-dataset"] | {"name": "main"}
+    after = {"mixture": "main", "samples": 20, "replay": "megatron"}
+    later = LATER_STEPS["read-dataset"] | {"input": "corpus", "token_budget": 160, "after": after}
+    project.pipeline(documents_per_shard=20, then=[main]).run()
+    assert faults(project.pipeline(documents_per_shard=20, then=[main, later])) == []
+
+
 def test_a_rerun_that_goes_back_in_the_journal(project):
     assert Run(project, prepare=before(project, "replace", "staging/manifest.json")).end() == -signal.SIGKILL
     project.write("data/b.jsonl.gz", gzip.compress(json_lines(texts(25, 2))))

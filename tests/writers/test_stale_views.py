@@ -97,3 +97,13 @@ def test_an_output_moves_as_a_whole_and_a_view_outlives_the_one_between(project,
     assert {result.status for result in project.run(output=moved)} == {"up-to-date"}
     shutil.rmtree(moved / "short")
     assert documents(moved / "resegmented") == encoded(ROWS)
+
+
+def test_a_remembered_sample_is_forgotten_when_its_file_is_written(tmp_path, monkeypatch):
+    monkeypatch.setattr(checksums, "_SETTLED_NS", 0)
+    (path := tmp_path / "x.bin").write_bytes(b"ab")
+    before, stamp = checksums.sample_digest(str(path)), path.stat()
+    while path.stat().st_ctime_ns == stamp.st_ctime_ns:
+        path.write_bytes(b"ac")
+        os.utime(path, ns=(stamp.st_atime_ns, stamp.st_mtime_ns))
+    assert checksums.sample_digest(str(path)) != before
