@@ -23,15 +23,30 @@ from shardwright.storage.remote import is_hub
 _POLL_SECONDS = 0.01
 _MOST_UNITS = 200_000
 _WHOLE_FILE_SHARE = 8  # a file that can't be cut stays whole if it is at most one in this many of the bytes
+_LONG_FILE_BYTES = 10**9  # one core reads a smaller file too soon for a warning to help
+_FILES_FOR_EACH_WORKER = 16  # then the last ones keep few waiting
 _MOST_SPOOLED_REQUESTS = 32  # a hub source that takes more is worth fetching in parallel
 _ENOUGH = "enough"
 
 
 def unit_size(total: int, workers: int, slow: bool) -> int:
     """Small enough that the last unit keeps nobody waiting, and large enough that the parent keeps up."""
-    units_each, most_blocks = (32, 4) if slow else (20, 32)
+    units_each, most_blocks = (32, 4) if slow else (20, min(max(32, workers // 2), 128))
     wanted = min(total // (units_each * workers), most_blocks * BLOCK)
     return max(wanted // BLOCK, total // _MOST_UNITS // BLOCK, 1) * BLOCK
+
+
+def idling_warning(unit: Unit, total: int, workers: int, slow: bool) -> str | None:
+    """A warning, if the unit's file could not be cut and will outlast the rest of the work."""
+    file = unit.files[0]
+    if unit.relative or file.size < _LONG_FILE_BYTES or (unit.scratch and slow):
+        return None
+    if total * (_WHOLE_FILE_SHARE if unit.scratch else 1) >= workers * file.size:
+        return None
+    return (
+        f"{file.name} can only be read in order, by one core, so many of the {workers:,} workers will wait for it. "
+        f"To use them all, divide the source into {_FILES_FOR_EACH_WORKER * workers:,} or more files of similar size."
+    )
 
 
 @dataclass(frozen=True)

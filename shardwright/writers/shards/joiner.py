@@ -15,9 +15,12 @@ from shardwright.schemas.manifest import ShardRecord
 from shardwright.writers.shards.extents import Extent
 from shardwright.writers.shards.kept_shards import Predecessor, Unchanged
 from shardwright.writers.shards.target import Target
-from shardwright.writers.shards.writing import Append, CopyStart, Seal
+from shardwright.writers.shards.writing import Append, CopyStart, Delete, Seal
 
 _MOST_EXTENTS = 64  # in one task, which bounds the work that a crash loses
+_WORKERS_PER_SHARD = 4  # the fewest whose tokens can keep one shard's task busy
+_MOST_WINDOWS = 8  # of increments in scratch, however large the shards are
+_MOST_WORKERS_TO_DELETE_FOR = 16  # with more, the parent would spend its time freeing their parts' pages
 
 
 @dataclass(frozen=True)
@@ -83,7 +86,7 @@ class Joiner:
         for shard in self._shards.values():
             self._counts[shard.split] += shard.documents
             shard.record = sealed.get(self._name(shard)) if self._full(shard) else None
-        self._written = self._counts.total()
+        self._written = self._recorded = self._counts.total()
         journal.restart([*valid, *(shard.record for shard in self._shards.values() if shard.record)])
 
     def add(self, feed: int, increment: Increment) -> None:
@@ -107,8 +110,16 @@ class Joiner:
                     self._work.wait()
         pending.unwritten -= 1
         self._record_finished_increments()
-        while self._in_scratch > self._work.window:
+        while self._scratch_is_full():
             self._work.wait()
+
+    def _scratch_is_full(self) -> bool:
+        """Many workers outrun one shard's task, so they may get far enough ahead for several shards to grow."""
+        work, waiting = self._work, self._counts.total() - self._recorded
+        if self._in_scratch <= work.window:
+            return False
+        enough = work.workers // _WORKERS_PER_SHARD * self._target.documents_per_shard
+        return waiting >= enough or self._in_scratch > _MOST_WINDOWS * work.window
 
     def finish(self) -> list[ShardRecord]:
         """Every shard, `train` first."""
@@ -184,9 +195,14 @@ class Joiner:
         self._journal.add(record)
 
     def _record_finished_increments(self) -> None:
+        scratch: list[Path] = []
         while self._pending and not self._pending[0].unwritten:
             pending = self._pending.popleft()
             self._journal.add(Joined(pending.feed, pending.increment.receipt, pending.marks))
             self._in_scratch -= bool(pending.increment.scratch)
-            for path in pending.increment.scratch:
-                path.unlink(missing_ok=True)
+            self._recorded += sum(map(len, pending.increment.extents.values()))
+            scratch += pending.increment.scratch
+        if self._work.workers <= _MOST_WORKERS_TO_DELETE_FOR:
+            Delete(scratch).run()
+        elif scratch:  # nothing waits for it: what is left goes with the rest of scratch
+            self._work.submit(Delete(scratch))

@@ -9,8 +9,9 @@ from shardwright.core.job import Job
 from shardwright.core.stream import FusedStages, Stream
 from shardwright.core.work import Shared, Ticket
 from shardwright.sources.files import InputFile
+from shardwright.sources.units import Unit
 from shardwright.storage.checksums import checksum_json
-from shardwright.writers.shards.cutting import FileCutter, PlacedUnit, stop_spooling, unit_size
+from shardwright.writers.shards.cutting import FileCutter, PlacedUnit, idling_warning, stop_spooling, unit_size
 from shardwright.writers.shards.forecast import Forecast
 from shardwright.writers.shards.joiner import Increment
 from shardwright.writers.shards.ledger import Receipt, RowLedger, stamps
@@ -25,6 +26,7 @@ class Tokenizing:
         self._ledger, self._forecast = ledger, forecast
         self._total_bytes, self._read_bytes = total_bytes, 0
         self._warned: set[str] = set()
+        self._may_warn_of_idling = stream.limit is None
         self._spools = job.scratch / "spool" / checksum_json(stream.name)
         shutil.rmtree(self._spools, ignore_errors=True)
 
@@ -50,10 +52,17 @@ class Tokenizing:
 
     def _request(self, placed: PlacedUnit) -> Callable[[], Increment]:
         stream, limit = self._stream, self._ledger.remaining  # at most: the units before this one are still running
+        self._warn_of_idling(placed.unit)
         cut = [placed.number, placed.unit_bytes] if placed.number or not placed.last else None
         key = checksum_json([stream.name, stamps(placed.unit.files), cut, limit])
         task = TokenizeUnit(self._parts, key, self._fused, placed.unit, limit, stream.max_bad_rows, bool(stream.code))
         return partial(self._receive, placed, *self._submitted(task))
+
+    def _warn_of_idling(self, unit: Unit) -> None:
+        warning = idling_warning(unit, self._total_bytes, self._work.workers, self._stream.traits.slow)
+        if warning and self._may_warn_of_idling:
+            self._may_warn_of_idling = False
+            self._job.reporter.warn(warning)
 
     def _submitted(self, task: TokenizeUnit) -> tuple[TokenizeUnit, Ticket[Part]]:
         return task, self._work.submit(task)

@@ -109,3 +109,15 @@ class Seal(Task[ShardRecord]):
 
     def describe(self) -> str:
         return f"finishing {self.name}"
+
+
+@dataclass(frozen=True)
+class Delete(Task[None]):
+    paths: Sequence[Path]
+
+    def run(self) -> None:
+        for path in self.paths:
+            path.unlink(missing_ok=True)
+
+    def describe(self) -> str:
+        return "deleting parts"
