@@ -1,11 +1,11 @@
-"""What the submitting machine pays for 100 TB in 100,000 files, which here are sparse."""
+"""What the submitting machine pays for 100 TB in 100,000 files, which here are sparse, and how 128 workers do."""
 
 import json
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.harness import ROOT, SHARDWRIGHT, Bench, BenchmarkError, Case, Command, Result
+from benchmarks.simulation.cases import SOURCES, many_workers, simulation
 
 FILES = 100_000
 FILE_BYTES = 10**9
@@ -44,8 +44,7 @@ def listing(bench: Bench) -> Iterator[Result]:
 
 def parent(bench: Bench) -> Iterator[Result]:
     def simulate(file: Path, *units: int) -> Command:
-        module = ["env", f"PYTHONPATH={ROOT}", sys.executable, "-m", "benchmarks.simulation"]
-        return Command("parent", [*module, file, *map(str, units)])
+        return simulation("parent", file, *units)
 
     file = pipeline(bench.scratch, FILES)
     first = bench.run(simulate(file, FILES * UNITS_PER_FILE * 9 // 10))
@@ -57,4 +56,4 @@ def parent(bench: Bench) -> Iterator[Result]:
     yield from planned(bench, file, "plan of the finished build", "up-to-date")
 
 
-CASES = [Case("plan", listing), Case("parent", parent, long=True)]
+CASES = [Case("plan", listing), Case("parent", parent, long=True), *map(many_workers, SOURCES)]

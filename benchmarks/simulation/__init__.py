@@ -1,0 +1,1 @@
+"""Builds that are too large to run: the real main process, with imaginary workers."""
