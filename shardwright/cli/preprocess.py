@@ -7,7 +7,17 @@ import click
 
 from shardwright.cli.text import counted, escaped, show
 
+_TYPES = (
+    "HuggingFaceTokenizer",
+    "GPT2BPETokenizer",
+    "TikTokenizer",
+    "SentencePieceTokenizer",
+    "GPTSentencePieceTokenizer",
+    "Llama2Tokenizer",
+    "NullTokenizer",
+)
 _IGNORED_SWITCHES = (
+    "--disable-pad-vocab-size",
     "--keep-newlines",
     "--no-pad-vocab-size",
     "--tokenizer-hf-no-use-fast",
@@ -25,20 +35,10 @@ _IGNORED_VALUES: dict[str, Any] = {
 }
 _REFUSED = {
     "--split-sentences": "Split the text beforehand: a list of strings becomes one sequence for each.",
-    "--tokenizer-special-tokens": "Add the tokens to the tokenizer, save it, and name that folder.",
     "--tokenizer-metadata": "Leave it out: the tokenizer's own files describe it.",
     **dict.fromkeys(
         ("--find-optimal-num-workers", "--workers-to-check", "--max-documents"),
         "Leave it out: every usable core is used unless --workers says less.",
-    ),
-    **dict.fromkeys(
-        (
-            "--tiktoken-pattern",
-            "--tiktoken-num-special-tokens",
-            "--tokenizer-sentencepiece-legacy",
-            "--no-tokenizer-sentencepiece-ignore-extra-whitespaces",
-        ),
-        "Use the model's tokenizer.json, with --tokenizer-type HuggingFaceTokenizer.",
     ),
 }
 _WHICH_SCRIPT = (
@@ -48,7 +48,7 @@ _WHICH_SCRIPT = (
 
 
 class _MegatronCommand(click.Command):
-    """Reads its arguments as argparse would: flags may be abbreviated, and --json-keys takes several values."""
+    """Reads its arguments as argparse would: flags may be abbreviated, and some take several values."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         return super().parse_args(ctx, args if ctx.resilient_parsing else self._spelt_out(ctx, deque(args)))
@@ -92,16 +92,24 @@ def _complete(ctx: click.Context, start: str, flags: list[str]) -> str:
     "--json-keys", multiple=True, default=["text"], metavar="KEY...", help="One pair for each key. Default: text."
 )
 @click.option(
-    "--tokenizer-type",
-    required=True,
-    type=click.Choice(["HuggingFaceTokenizer", "GPT2BPETokenizer", "NullTokenizer"]),
+    "--tokenizer-type", required=True, type=click.Choice(_TYPES), metavar="TYPE", help=f"{', '.join(_TYPES)}."
 )
-@click.option("--tokenizer-model", metavar="NAME", help="For HuggingFaceTokenizer: a hub name, folder or file.")
+@click.option("--tokenizer-model", metavar="NAME", help="Its file; for HuggingFaceTokenizer also a folder or hub name.")
 @click.option("--tokenizer-hf-no-include-special-tokens", is_flag=True, help="Leave out the post-processor's markers.")
 @click.option("--vocab-file", "--vocab", metavar="FILE", help="For GPT2BPETokenizer: its vocab.json.")
 @click.option("--merge-file", metavar="FILE", help="For GPT2BPETokenizer: its merges.txt.")
-@click.option("--vocab-size", type=int, metavar="N", help="For NullTokenizer: the size of its vocabulary.")
-@click.option("--null-tokenizer-eod-id", type=int, metavar="ID", help="Its end marker. Default: N - 1.")
+@click.option("--vocab-size", type=int, metavar="N", help="For NullTokenizer, and TikTokenizer (default: 131072).")
+@click.option("--null-tokenizer-eod-id", type=int, metavar="ID", help="NullTokenizer's end marker. Default: N - 1.")
+@click.option("--tiktoken-pattern", type=click.Choice(["v1", "v2"]), help="How text is split. Default: v2.")
+@click.option("--tiktoken-num-special-tokens", type=int, metavar="N", help="The IDs kept for them. Default: 1000.")
+@click.option("--tokenizer-special-tokens", multiple=True, metavar="TOKEN...", help="For TikTokenizer, SentencePiece.")
+@click.option("--tokenizer-sentencepiece-legacy", is_flag=True, help="Let SentencePiece take special tokens.")
+@click.option(
+    "--no-tokenizer-sentencepiece-ignore-extra-whitespaces",
+    "--disable-tokenizer-sentencepiece-ignore-extra-whitespaces",
+    is_flag=True,
+    help="Keep the spaces that a SentencePiece model would drop.",
+)
 @click.option("--append-eod", is_flag=True, help="End each document with the tokenizer's end marker.")
 @click.option("--workers", type=click.IntRange(min=1), metavar="N", help="At most this many. Default: usable cores.")
 @click.option(

@@ -1,9 +1,10 @@
-"""Megatron's tokenizer types."""
+"""What Megatron's tokenizer types share, and those that need no file of their own."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
@@ -58,10 +59,10 @@ class NullEncoding(Encoding):
 
 
 class TextEncoding(Encoding):
-    """A tokenizer.json. Special tokens in the text become their IDs, and `marked` adds the post-processor's."""
+    """A tokenizer.json. `marked` adds the post-processor's markers."""
 
-    def __init__(self, files: TokenizerFiles, marked: bool) -> None:
-        definition, parse, reference = load(files, "parse")
+    def __init__(self, files: TokenizerFiles, marked: bool, special_tokens: Literal["text", "parse"] = "parse") -> None:
+        definition, parse, reference = load(files, special_tokens)
         self._encoder = Encoder(definition, parse, reference)
         self._before, self._after = reference.template() if marked else ([], [])
         self._refusal = refusal(definition)
@@ -77,9 +78,8 @@ class TextEncoding(Encoding):
         return self._encoder.encode(texts, self._before, self._after).ids
 
     def announce(self, reporter: Reporter) -> None:
-        reporter.note(
-            f"Engine: the reference (tokenizers), because {self._refusal}." if self.slow else "Engine: gigatoken."
-        )
+        reference = f"the reference ({self._encoder.definition.library}), because {self._refusal}"
+        reporter.note(f"Engine: {reference if self.slow else 'gigatoken'}.")
         if self._encoder.definition.had_dropout:
             reporter.warn("The tokenizer's BPE dropout is turned off, because it would give other IDs in every run.")
 

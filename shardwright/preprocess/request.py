@@ -1,5 +1,6 @@
 """What the flags ask for, checked against the world."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,9 +12,21 @@ from shardwright.core.stream import FusedStages, Stream
 from shardwright.errors import SettingError
 from shardwright.preprocess.encoding import Encoding, NullEncoding, TextEncoding, gpt2_files
 from shardwright.preprocess.lines import LineReader
+from shardwright.preprocess.sentencepiece_types import SENTENCEPIECE_TYPES, SentencePieceEncoding
 from shardwright.preprocess.stage import Sequencing
+from shardwright.preprocess.tiktoken_type import TiktokenEncoding
 from shardwright.sources.listing import PassedOver, list_files
+from shardwright.tokenization.converting import FileType, file_type
 from shardwright.tokenization.files import TokenizerFiles, find_tokenizer
+
+# The types that use each of these fields.
+_USERS = {
+    **dict.fromkeys(("vocab_file", "merge_file"), ("GPT2BPETokenizer",)),
+    **dict.fromkeys(("tiktoken_pattern", "tiktoken_num_special_tokens"), ("TikTokenizer",)),
+    **dict.fromkeys(
+        ("tokenizer_sentencepiece_legacy", "no_tokenizer_sentencepiece_ignore_extra_whitespaces"), SENTENCEPIECE_TYPES
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -29,6 +42,11 @@ class Request:
     vocab_size: int | None
     null_tokenizer_eod_id: int | None
     tokenizer_hf_no_include_special_tokens: bool
+    tokenizer_special_tokens: tuple[str, ...]
+    tiktoken_pattern: str | None
+    tiktoken_num_special_tokens: int | None
+    tokenizer_sentencepiece_legacy: bool
+    no_tokenizer_sentencepiece_ignore_extra_whitespaces: bool
     append_eod: bool
     partitions: int
     keep_sequential_samples: bool
@@ -41,14 +59,15 @@ class Request:
 
     def plan(self, scope: Scope, reporter: Reporter) -> tuple[list[Stream], str]:
         """A stream for each key, named after it, and the dtype. Reads no data and writes nothing."""
+        self._check_special_tokens()
         try:
             files = list_files([self.input], scope.base, scope.output, passed := PassedOver())
             encoding, eod = self._null() if self.tokenizer_type == "NullTokenizer" else self._text(scope.base)
         except SettingError as error:
             flags = {"path": "--input", "tokenizer": "--tokenizer-model"}
             raise SettingError(flags.get(error.setting, error.setting), error.problem) from error
-        if self.tokenizer_type != "GPT2BPETokenizer" and (self.vocab_file or self.merge_file):
-            reporter.warn(f"{self.tokenizer_type} does not use --vocab-file or --merge-file.")
+        if idle := [name for name, users in _USERS.items() if getattr(self, name) and self.tokenizer_type not in users]:
+            reporter.warn(f"{self.tokenizer_type} does not use --{' or --'.join(idle).replace('_', '-')}.")
         if note := passed.note():
             reporter.note(note)
         encoding.announce(reporter)
@@ -59,6 +78,18 @@ class Request:
             for key in self.json_keys
         }
         return [Stream(key, fused, files, None, 0, key) for key, fused in passes.items()], encoding.dtype
+
+    def _check_special_tokens(self) -> None:
+        flag = "--tokenizer-special-tokens"
+        if not self.tokenizer_special_tokens:
+            return
+        if not all(self.tokenizer_special_tokens):
+            raise SettingError(flag, "one of these is empty. Remove it.")
+        if self.tokenizer_type not in ("TikTokenizer", *SENTENCEPIECE_TYPES):
+            remedy = "Add the tokens to the tokenizer, save it, and name that folder."
+            raise SettingError(flag, f"this is not supported with {self.tokenizer_type}. {remedy}")
+        if self.tokenizer_type in SENTENCEPIECE_TYPES and not self.tokenizer_sentencepiece_legacy:
+            raise SettingError(flag, f"{self.tokenizer_type} takes these only with --tokenizer-sentencepiece-legacy.")
 
     def _null(self) -> tuple[Encoding, int | None]:
         if self.vocab_size is None or self.vocab_size < 1:
@@ -71,15 +102,41 @@ class Request:
         return encoding, eod if self.append_eod else None
 
     def _text(self, base: Path) -> tuple[Encoding, int | None]:
-        files = self._tokenizer_files(base)
-        encoding = TextEncoding(files, marked=not (self.tokenizer_hf_no_include_special_tokens or self.fast_script))
+        encoding: TextEncoding
+        named = self.tokenizer_special_tokens
+        if self.tokenizer_type == "TikTokenizer":
+            files, reserved = self._model_file(base), self.tiktoken_num_special_tokens
+            encoding = TiktokenEncoding(files, self.tiktoken_pattern, self.vocab_size, reserved, named)
+        elif self.tokenizer_type in SENTENCEPIECE_TYPES:
+            files = self._model_file(base)
+            encoding = SentencePieceEncoding(files, named, self.no_tokenizer_sentencepiece_ignore_extra_whitespaces)
+        else:
+            files = (
+                self._hugging_face_files(base) if self.tokenizer_type == "HuggingFaceTokenizer" else self._gpt2(base)
+            )
+            encoding = TextEncoding(files, marked=not (self.tokenizer_hf_no_include_special_tokens or self.fast_script))
         return encoding, encoding.end_marker(files) if self.append_eod else None
 
-    def _tokenizer_files(self, base: Path) -> TokenizerFiles:
-        if self.tokenizer_type == "HuggingFaceTokenizer":
-            if not self.tokenizer_model:
-                raise SettingError("--tokenizer-model", "HuggingFaceTokenizer needs it: a hub name or a folder.")
-            return find_tokenizer(self.tokenizer_model, None, base)
+    def _model_file(self, base: Path) -> TokenizerFiles:
+        if not self.tokenizer_model or not os.path.isfile(path := base / os.path.expanduser(self.tokenizer_model)):
+            given = f", and {self.tokenizer_model} is not one" if self.tokenizer_model else ""
+            raise SettingError("--tokenizer-model", f"{self.tokenizer_type} needs the path of a file{given}.")
+        return find_tokenizer(str(path), None, base)
+
+    def _hugging_face_files(self, base: Path) -> TokenizerFiles:
+        if not self.tokenizer_model:
+            raise SettingError("--tokenizer-model", "HuggingFaceTokenizer needs it: a hub name or a folder.")
+        files = find_tokenizer(self.tokenizer_model, None, base)
+        if found := file_type(files.text):
+            other = ", or use --tokenizer-type SentencePieceTokenizer" if found is FileType.SENTENCEPIECE else ""
+            raise SettingError(
+                "--tokenizer-model",
+                f"{files.name} has only a {found}, which transformers would convert by rules of its own. Save a "
+                f"tokenizer.json with AutoTokenizer.from_pretrained(...).save_pretrained(folder){other}.",
+            )
+        return files
+
+    def _gpt2(self, base: Path) -> TokenizerFiles:
         if self.vocab_file is None and self.merge_file is None:
             return find_tokenizer("openai-community/gpt2", None, base)
         if not self.vocab_file or not self.merge_file:

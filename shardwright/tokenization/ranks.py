@@ -1,7 +1,7 @@
 """Vocabularies of ranked bytes, as tiktoken takes them: tiktoken files and tekken.json."""
 
 import binascii
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
 import msgspec
@@ -15,7 +15,7 @@ _TEKKEN_SPECIALS = (
 )
 
 
-class _Entry(msgspec.Struct, gc=False):
+class RankedBytes(msgspec.Struct, gc=False):
     rank: int
     token_bytes: bytes
 
@@ -34,7 +34,7 @@ class _Config(msgspec.Struct):
 
 class _Tekken(msgspec.Struct):
     config: _Config
-    vocab: list[_Entry]
+    vocab: list[RankedBytes]
     special_tokens: list[_Special] | None = None
 
 
@@ -116,12 +116,17 @@ def read_tekken(text: bytes) -> tuple[dict[bytes, int], str, dict[str, int]]:
     specials = {named.get(id, f"<SPECIAL_{id}>"): id for id in range(min(reserved, size))}
     if len(specials) != reserved or not named.keys() <= {*specials.values()}:
         raise ValueError(f"its special tokens repeat, or are more than the {reserved} that its config allows")
-    ranks = {entry.token_bytes: entry.rank + reserved for entry in file.vocab[: size - reserved]}
+    return leading_ranks(file.vocab, reserved, size), file.config.pattern, specials
+
+
+def leading_ranks(vocab: Sequence[RankedBytes], reserved: int, size: int) -> dict[bytes, int]:
+    """The IDs of the first tokens, which run from `reserved` to `size`. Raises ValueError."""
+    ranks = {entry.token_bytes: entry.rank + reserved for entry in vocab[: size - reserved]}
     if len(ranks) != size - reserved or list(ranks.values()) != list(range(reserved, size)):
         raise ValueError(
             f"its vocab does not begin with {size - reserved} different tokens in the order of their ranks"
         )
-    return ranks, file.config.pattern, specials
+    return ranks
 
 
 def from_tekken(text: bytes) -> bytes:

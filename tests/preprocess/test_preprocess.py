@@ -201,8 +201,8 @@ def test_an_old_index_never_stands_beside_new_tokens(monkeypatch):
     ("flags", "named"),
     [
         ("--split", "--split-sentences is not supported"),
-        ("--tokenizer-special-tokens a b", "--tokenizer-special-tokens is not supported"),
-        ("--tokenizer-type TikTokenizer", "TikTokenizer"),
+        ("--tokenizer-special-tokens a b", "--tokenizer-special-tokens: this is not supported with NullTokenizer"),
+        ("--tokenizer-type SFTTokenizer", "SFTTokenizer"),
         ("--dataset-impl lazy", "--dataset-impl"),
         ("--shuffle", "--shuffle"),
         ("--keep", "--keep-newlines"),
