@@ -12,9 +12,12 @@ from shardwright.tokenization.allow_list import fast_copy
 from shardwright.tokenization.definition import TokenizerDefinition
 from shardwright.tokenization.guard import Guard
 from shardwright.tokenization.kinds import NFC, TokenizerKind, kind_of
+from shardwright.tokenization.memos import remembered
 
 _MB = 1 << 20
-_CEILING = 280 * _MB  # resident bytes of the process; the cache doubles as it grows, so the peak is higher
+# The resident bytes that the process may reach, by the size of the vocabulary: both engines' tables count, and grow
+# with it. The cache doubles as it grows, so the peak is higher.
+_CEILINGS = {64_000: 280 * _MB, 128_000: 420 * _MB}
 _LEAST_ROOM = 96 * _MB  # bytes left for the cache, in a process that is large for other reasons
 
 
@@ -24,12 +27,13 @@ class FastEngine:
     def __init__(self, definition: TokenizerDefinition, parse: frozenset[str]) -> None:
         kind = kind_of(definition)
         self.flag = definition.vocab_size
-        self._file = fast_copy(definition, parse)
+        self._file = remembered(["fast copy", definition.text, sorted(parse)], lambda: fast_copy(definition, parse))
         self._guard = (
             None
             if kind is TokenizerKind.BYTE_FALLBACK
             else Guard(NFC in definition.normalizers, kind is TokenizerKind.DIGITS)
         )
+        self._least_ceiling = int(np.interp(definition.vocab_size, [*_CEILINGS], [*_CEILINGS.values()]))
         self._unchecked = self._ceiling = 0
         self._load()
 
@@ -51,7 +55,7 @@ class FastEngine:
         self._backend: Any = None  # free the old cache first
         self._backend = Tokenizer.from_json(self._file).backend
         self._unchecked = 0
-        self._ceiling = max(_CEILING, (_resident_bytes() or 0) + _LEAST_ROOM)
+        self._ceiling = max(self._least_ceiling, (_resident_bytes() or 0) + _LEAST_ROOM)
 
     def _bound_cache(self) -> None:
         """gigatoken remembers every word that it has seen, and forgets only by being loaded again."""

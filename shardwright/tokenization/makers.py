@@ -17,6 +17,7 @@ import msgspec
 import numpy as np
 
 from shardwright.batches.ragged import Array
+from shardwright.tokenization.memos import remembered
 
 _SHOWN = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
 # The bytes that a byte-level token spells as other characters, and those characters.
@@ -145,9 +146,13 @@ class _Tiktoken(MakerEngine):
     def _load(self, maker: Maker, vocab: msgspec.Raw) -> None:
         from tiktoken import Encoding
 
-        table = {code: code for code in _SHOWN} | {code: byte for byte, code in RESPELLED.items()}
-        listed = msgspec.json.decode(vocab, type=dict[str, int]).items()
-        ranks = {token.translate(table).encode("latin-1"): id for token, id in listed if token not in self.specials}
+        def packed_ranks() -> bytes:
+            table = {code: code for code in _SHOWN} | {code: byte for byte, code in RESPELLED.items()}
+            listed = msgspec.json.decode(vocab, type=dict[str, int]).items()
+            ordinary = ((token, id) for token, id in listed if token not in self.specials)
+            return msgspec.msgpack.encode({token.translate(table).encode("latin-1"): id for token, id in ordinary})
+
+        ranks = msgspec.msgpack.decode(remembered(["ranks", bytes(vocab), sorted(self.specials)], packed_ranks))
         self._pattern = maker.pattern
         self._encoding = Encoding("", pat_str=maker.pattern, mergeable_ranks=ranks, special_tokens={})
 

@@ -205,7 +205,8 @@ def _narrowed(documents: Documents, dtype: np.dtype[np.integer]) -> Documents:
         remedy = "Leave `dtype` out, or set dtype: int32." if tokens.max() < 2**31 else "Set dtype: int64."
         cause = f"the token ID {tokens[position]} does not fit {dtype.name}, which ends at {largest}. {remedy}"
         raise RowFailure(documents.origins.label[number], documents.origins.row[number], cause)
-    return replace(documents, tokens=tokens.astype(dtype, copy=False))
+    same_bytes = tokens.itemsize == dtype.itemsize and tokens.dtype.isnative
+    return replace(documents, tokens=tokens.view(dtype) if same_bytes else tokens.astype(dtype))
 
 
 @dataclass(frozen=True)
