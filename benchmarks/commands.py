@@ -10,7 +10,7 @@ from benchmarks.inputs import CORES, TokenizerFile
 PEERS = Path(__file__).parent / "peers"
 
 
-def shardwright(bench: Bench, corpus: Path, tokenizer: TokenizerFile) -> Command:
+def shardwright(bench: Bench, corpus: Path, tokenizer: TokenizerFile, name: str = "shardwright") -> Command:
     """Writes corpus/corpus_00000.bin and so on. `bos` is off because the peers add none."""
     steps = [
         {"type": "source", "path": str(corpus)},
@@ -19,12 +19,18 @@ def shardwright(bench: Bench, corpus: Path, tokenizer: TokenizerFile) -> Command
     ]
     pipeline = bench.scratch / f"{corpus.stem}.yaml"
     pipeline.write_text(json.dumps({"steps": steps}))
-    output = bench.scratch / "runs" / "shardwright"
-    return Command("shardwright", [SHARDWRIGHT, "run", pipeline, "--output", output])
+    output = bench.scratch / "runs" / name
+    return Command(name, [SHARDWRIGHT, "run", pipeline, "--output", output])
 
 
 def gigatoken(bench: Bench, corpus: Path, tokenizer: TokenizerFile) -> Command:
     return Command("gigatoken", [sys.executable, PEERS / "bare_engine.py", corpus, tokenizer.json])
+
+
+def engine_megatron(bench: Bench, corpus: Path, tokenizer: TokenizerFile) -> Command:
+    """Writes corpus.bin and corpus.idx."""
+    arguments = [corpus, tokenizer.json, tokenizer.eos]
+    return Command("gigatoken + Megatron", [sys.executable, PEERS / "engine_megatron.py", *arguments])
 
 
 def datatrove(bench: Bench, corpus: Path, tokenizer: TokenizerFile) -> Command:

@@ -1,5 +1,6 @@
 """The corpora and tokenizers that the suites share. Each is made when first asked for, outside any timing."""
 
+import io
 import json
 import os
 import random
@@ -13,6 +14,9 @@ from itertools import islice
 from pathlib import Path
 
 import msgspec
+import pyarrow as pa
+import pyarrow.parquet as pq
+import zstandard
 from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 
@@ -76,14 +80,15 @@ class Inputs:
 
     def pieces(self, corpus: Path) -> Path:
         """A folder with the corpus cut into one file for each core, for peers that share out whole files."""
-        folder = self.scratch / f"{corpus.stem}-pieces"
-        if not folder.exists():
-            folder.mkdir()
-            with corpus.open("rb") as file:
-                for number in range(CORES):
-                    with (folder / f"{number:04}.jsonl").open("wb") as piece:
-                        piece.writelines(file.readlines(corpus.stat().st_size // CORES + 1))
-        return folder
+        return self._cut(corpus, "pieces", CORES, ".jsonl", b"".join)
+
+    def zstd(self, corpus: Path) -> Path:
+        """A folder with the corpus as 16 files, compressed at zstd's default level."""
+        return self._cut(corpus, "zstd", 16, ".jsonl.zst", lambda lines: zstandard.compress(b"".join(lines)))
+
+    def parquet(self, corpus: Path) -> Path:
+        """A folder with the corpus as 16 files, with Snappy and row groups of 1,000 rows."""
+        return self._cut(corpus, "parquet", 16, ".parquet", _as_parquet)
 
     def tenfold(self, corpus: Path) -> Path:
         """The corpus and nine copies with their letters swapped. Plain copies would add nothing to a word cache."""
@@ -100,6 +105,16 @@ class Inputs:
         repository, eos = HUB_TOKENIZERS[name]
         return TokenizerFile(Path(hf_hub_download(repository, "tokenizer.json")), eos)
 
+    def _cut(self, corpus: Path, kind: str, count: int, suffix: str, pack: Callable[[list[bytes]], bytes]) -> Path:
+        folder = self.scratch / f"{corpus.stem}-{kind}"
+        if not folder.exists():
+            folder.mkdir()
+            with corpus.open("rb") as file:
+                for number in range(count):
+                    lines = file.readlines(corpus.stat().st_size // count + 1)
+                    (folder / f"{number:04}{suffix}").write_bytes(pack(lines))
+        return folder
+
     def _derive(self, name: str, content: Callable[[], Iterable[bytes]]) -> Path:
         path, partial = self.scratch / name, self.scratch / f"{name}.partial"
         if not path.exists():
@@ -107,6 +122,13 @@ class Inputs:
                 file.writelines(content())
             partial.rename(path)
         return path
+
+
+def _as_parquet(lines: list[bytes]) -> bytes:
+    file = io.BytesIO()
+    table = pa.Table.from_pylist(list(map(msgspec.json.decode, lines)))
+    pq.write_table(table, file, row_group_size=1000, compression="snappy")
+    return file.getvalue()
 
 
 def _with_respelled_copies(corpus: Path, copies: int) -> Iterator[bytes]:
