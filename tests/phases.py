@@ -83,6 +83,8 @@ class Chain:
         rows = {name: documents(self._folder(name)) for name in inputs}
         if number:
             self._check(step, blend, samples, rows)
+            for order in [None, "megatron"][: 1 + self.megatron]:
+                self._check_find(shardwright.samples(folder, replay=order))
         replay = "all" if rng.random() < 0.1 else "megatron" if self.megatron else "shardwright"
         count = rng.choice([len(samples), rng.randint(0, len(samples)), rng.randint(0, len(samples))])
         if replay == "all":
@@ -130,6 +132,11 @@ class Chain:
                 assert blend.outlook(source)[:2] == (repeated, len(unseen - fresh))
         if self.megatron:
             self._check_megatron(step, blend, seen)
+
+    def _check_find(self, samples):
+        named = [{piece.id for piece in samples.sources(number)} for number in range(len(samples))]
+        for id in (min(named[0]), max(named[len(named) // 2]), min(named[-1]), "s0/doc-7"):
+            assert samples.find(id) == [number for number, ids in enumerate(named) if id in ids]
 
     def _check_megatron(self, step, blend, seen):
         """An input whose unseen tokens are ample gives no seen one."""

@@ -80,6 +80,8 @@ def test_a_window_names_every_row_in_it(build):
     whole = "".join(ROWS[source["row"] - 1]["text"] + END for source in found["sources"])
     assert len(found["sources"]) > 1
     assert whole.startswith(found["text"].rstrip("\ufffd"))
+    for source in found["sources"]:
+        assert as_json("show", build / "windows", "--id", source["id"])["documents"][0] == found
 
 
 @pytest.mark.parametrize(

@@ -17,11 +17,11 @@ from shardwright.cli.show.passages import Passage, decode, sample_passages
 from shardwright.errors import Error
 from shardwright.formats.shard import Shard
 from shardwright.formats.view import Positions
-from shardwright.reading.catalog import discover
 from shardwright.reading.mixtures.mixture import Mixture
 from shardwright.reading.mixtures.order import OwnOrder
 from shardwright.reading.mixtures.pieces import Cut
 from shardwright.reading.refs import ShardRef
+from shardwright.reading.windows import shard_beneath
 
 _STORED_SAMPLE = re.compile(r"([^/]+)/([^/]+)/sample-([0-9]+)")
 
@@ -159,13 +159,9 @@ def _sampled_from(ref: ShardRef, name: str, split: str, number: int, tokens: Arr
 
 def _rows_beneath(found: FoundDocument, starts: Array, lengths: Array) -> list[Provenance]:
     """The origin of every document that a view's window covers, from the index of the dataset that owns the data."""
-    with suppress(Error):
-        if os.path.islink(found.ref.data):
-            catalog = discover(os.path.realpath(found.ref.data))
-            if not any(manifest.get("windows") for manifest in catalog.manifests.values()):
-                beneath = catalog.shards[0].open()
-                sequences = Positions(beneath).overlapping(starts, starts + lengths * beneath.dtype.itemsize)[1]
-                documents = list(dict.fromkeys(map(beneath.document_of, sequences.tolist())))
-                origins = beneath.origins.take(np.array(documents, np.int64))
-                return [Provenance(*_origin(origins, number)) for number in range(len(documents))]
-    return []
+    if (beneath := shard_beneath(found.ref)) is None:
+        return []
+    sequences = Positions(beneath).overlapping(starts, starts + lengths * beneath.dtype.itemsize)[1]
+    documents = list(dict.fromkeys(map(beneath.document_of, sequences.tolist())))
+    origins = beneath.origins.take(np.array(documents, np.int64))
+    return [Provenance(*_origin(origins, number)) for number in range(len(documents))]

@@ -14,6 +14,7 @@ from shardwright.errors import ConfigError, DataError, did_you_mean
 from shardwright.reading.by_id import documents_with_id
 from shardwright.reading.manifests import Manifest, shards_of_manifest
 from shardwright.reading.refs import ShardRef
+from shardwright.reading.windows import RowFinder, sequences_within
 from shardwright.storage.files import open_storage
 from shardwright.storage.locations import is_file
 
@@ -41,9 +42,15 @@ def by_tag(refs: Sequence[ShardRef], tag: str) -> list[FoundDocument]:
 
 
 def by_id(refs: Sequence[ShardRef], id: str) -> Iterator[FoundDocument]:
+    """The documents with this id, and the windows that hold any of such a row."""
+    finder = RowFinder(id)
     for ref in refs:
         shard = ref.open(check=False)
-        for document in documents_with_id(shard, id):
+        if (row := finder.in_windows(ref)) is None:
+            documents = documents_with_id(shard, id)
+        else:
+            documents = list(dict.fromkeys(map(shard.document_of, sequences_within(shard, row).tolist())))
+        for document in documents:
             shard.check()
             yield FoundDocument(ref, shard, document)
 
@@ -59,7 +66,8 @@ def why_absent(manifests: Mapping[str, Manifest], id: str) -> Iterator[str]:
         for beside, earlier in stored_sources(folder, manifest):
             if found := next(by_id(shards_of_manifest(beside, earlier), id), None):
                 fate = f"left it out ({drops})" if drops else "does not list it"
-                fate = "names each window after its first row" if manifest.get("windows") else fate
+                if manifest.get("windows") and not any(shard.get("links") for shard in manifest["shards"]):
+                    fate = "is a copy, which names each window after its first row"
                 yield f"It is {found.tag} in {os.path.basename(beside)}, and {name} {fate}."
                 if lines := attribute_lines(found.attributes):
                     yield f"There it has {', '.join(lines)}."

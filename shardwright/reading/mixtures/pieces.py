@@ -27,7 +27,7 @@ class Piece:
 
 class OpenMember:
     def __init__(self, mixture: Mixture, source: str, member: Member) -> None:
-        self.source, self._mixture, self._member = source, mixture, member
+        self.source, self._mixture, self.member = source, mixture, member
         # Its structure was checked when the mixture was built, and `ref` shows that the files are the same.
         self.shard: Shard = mixture.ref(member).open(check=False)
         self.read: Callable[[int], Array] = self.shard.sequence_reader()
@@ -35,7 +35,7 @@ class OpenMember:
 
     @cached_property
     def table(self) -> SampleTable:
-        return SampleTable(f"{self._mixture.folder}/{table_name(self._member.stem)}", self._member.samples)
+        return SampleTable(f"{self._mixture.folder}/{table_name(self.member.stem)}", self.member.samples)
 
     def spans(self, kind: str, sequence: int, begin: int, length: int) -> list[tuple[int, int]]:
         """Those in a piece, counted from its start."""

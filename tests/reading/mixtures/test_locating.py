@@ -8,6 +8,7 @@ import shardwright
 from shardwright.reading.mixtures.megatron_schedule import MegatronSchedule
 from shardwright.reading.mixtures.schedule import Schedule
 from tests import independent
+from tests.cli.commands import as_json
 from tests.mixtures import mix, unique
 
 
@@ -57,6 +58,27 @@ def test_find_in_a_later_phase(project, replay, packing):
     assert all(member["tiers"][1]["pieces"] for member in project.manifest("mix")["mixture"]["sources"][0]["members"])
     ids = [f"{shard}/doc-{number}" for shard in "xy" for number in range(6)]
     assert_found(shardwright.samples(project.build / "mix", replay=replay), ids)
+
+
+@pytest.mark.parametrize(("replay", "overlap"), [(None, 0), (None, 5), ("megatron", 5)])
+def test_a_row_is_found_anywhere_in_a_window(project, replay, overlap):
+    rows = unique([30, 3, 2, 9, 1, 40, 1, 1, 17])
+    independent.write_megatron(project.root / "a/x", rows)
+    between = [
+        {"type": "write-shard"},
+        {"type": "resegment", "by": "window", "max_tokens": 12, "overlap": overlap},
+        {"type": "reindex", "name": "some", "fraction": 0.8},
+        {"type": "read-dataset", "name": "main", "sequence_length": 5, "token_budget": 30},
+    ]
+    after = {"mixture": "main", "replay": replay or "shardwright"}
+    mix(project, between=between, input="some", after=after, sequence_length=8, token_budget=400)
+    for name in ("main", "mix"):
+        samples = shardwright.samples(project.build / name, replay=replay)
+        tokens = [set(sample["input_ids"].tolist()) for sample in samples]
+        held = [[number for number, own in enumerate(tokens) if own.intersection(row)] for row in rows]
+        assert [samples.find(f"x/doc-{number}") for number in range(len(rows))] == held
+    flags = ["--id", "x/doc-2", *["--replay", replay] * bool(replay)]  # no window starts in that row
+    assert as_json("show", project.build / "mix", *flags)["found_in"]["train"]["samples"] == held[2] != []
 
 
 def test_our_schedule_is_inverted_at_any_position():
