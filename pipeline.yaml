@@ -68,6 +68,15 @@ steps:
     repeat:
       - {where: {tokens: {top: 25%}}, times: 2}
 
+  # Go on from step 2 of a Megatron run on `mix`, with the tokens that it has not seen, in longer samples.
+  - type: read-dataset
+    name: anneal
+    input: clean
+    after: {mixture: mix, samples: 16, replay: megatron}
+    sequence_length: 128
+    token_budget: 1024
+    global_batch_size: 8
+
   # Join scores that were made later, by id. No token is touched.
   - type: annotate
     input: corpus

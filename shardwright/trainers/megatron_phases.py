@@ -41,9 +41,9 @@ def notes(mixture: Mixture) -> Iterator[str]:
     if mixture.launches:
         first, last = mixture.launches[0], mixture.launches[-1]
         yield (
-            f"Launch Megatron from the checkpoint of step {last.stop:,}, where {last.phase} ends in a run that began "
-            f"with {first.phase}. If that was saved with another --train-samples, add --override-opt-param-scheduler "
-            "or --use-checkpoint-opt-param-scheduler."
+            f"Launch Megatron from the checkpoint of step {last.stop:,}, counted from the start of {first.phase}. If "
+            "that was saved with another --train-samples, add --override-opt-param-scheduler or "
+            "--use-checkpoint-opt-param-scheduler."
         )
     elif mixture.phases and mixture.phases[-1].replay != MEGATRON_ORDER:
         yield _from_step_0(mixture)

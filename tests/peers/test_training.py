@@ -2,6 +2,7 @@
 
 import runpy
 import statistics
+from itertools import islice
 from pathlib import Path
 
 import datasets
@@ -33,6 +34,26 @@ def test_the_example_trains_and_its_loss_falls(mixture, capsys):
     losses = [float(line.split()[-1]) for line in capsys.readouterr().out.splitlines()]
     assert len(losses) == 50
     assert statistics.mean(losses[-5:]) < statistics.mean(losses[:5]) - 1
+
+
+def test_the_example_trains_through_two_phases_with_restarts_as_without(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(EXAMPLES)
+    shardwright.Pipeline.load(EXAMPLES / "phases.yaml", output=tmp_path).run(workers=1)
+    train, mixtures = (
+        runpy.run_path(str(EXAMPLES / "train_phases.py"))["train"],
+        [tmp_path / "main", tmp_path / "anneal"],
+    )
+    launches = [(mixtures[:1], None), (mixtures, 3), (mixtures, None)]
+    steps = [step for given, stop in launches for step in islice(train(tmp_path / "restarted.pt", given), stop)]
+    assert [name for name, _, _ in steps] == ["main"] * 20 + ["anneal"] * 10
+    phases = list(map(shardwright.samples, mixtures))
+    trained = [row for _, batch, _ in steps for row in batch["input_ids"].tolist()]
+    assert trained == [sample["input_ids"].tolist() for phase in phases for sample in phase]
+    pieces = [piece for phase in phases for position in range(len(phase)) for piece in phase.sources(position)]
+    assert len({(piece.input, piece.tag, at) for piece in pieces for at in range(piece.begin, piece.end)}) == 120 * 32
+    losses = [loss for _, _, loss in steps]
+    assert losses == pytest.approx([loss for _, _, loss in train(tmp_path / "unbroken.pt", mixtures)], abs=1e-4)
+    assert statistics.mean(losses[-5:]) < statistics.mean(losses[:5])
 
 
 @pytest.mark.parametrize("start", ["fork", "spawn"])
