@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from shardwright.reading.mixtures.megatron_blend import DEFAULT_SURPLUS, MEGATRON, Entry, Sizing, megatron_blend
 from shardwright.reading.mixtures.mixture import Mixture
 from shardwright.reading.refs import TRAIN
-from shardwright.trainers import megatron_phases, megatron_validation
+from shardwright.trainers import megatron_phases, megatron_tokenizer, megatron_validation
 from shardwright.trainers.configs import Config, Places
 from shardwright.trainers.validation import VALIDATION_NAMES, validation_split
 
@@ -99,15 +99,14 @@ def _flags(mixture: Mixture, blends: dict[str, list[Entry]], places: Places) -> 
         "--mid-level-dataset-surplus": None if surplus == DEFAULT_SURPLUS else surplus,
         "--eval-iters": None if blends["valid"] else 0,  # or the trainer would validate on a loader that is None
         "--eval-interval": None if blends["valid"] else 1000,  # it divides by this even so, and has no default
-        "--tokenizer-type": "NullTokenizer" if mixture.vocab_size else None,
-        "--vocab-size": mixture.vocab_size,
-        "--null-tokenizer-eod-id": mixture.end_marker,
+        **megatron_tokenizer.flags(mixture, places),
     }
 
 
 def _line(flags: dict[str, object], more: Iterable[str] = ()) -> bytes:
     """One line, since `eval` would run a second one as a command."""
-    words = (f"{flag} {_word(str(value))}" for flag, value in flags.items() if value is not None)
+    given = {flag: value for flag, value in flags.items() if value is not None}
+    words = (flag if value is True else f"{flag} {_word(str(value))}" for flag, value in given.items())
     return os.fsencode(f"{' '.join([*words, *more])}\n")
 
 

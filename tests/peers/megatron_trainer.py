@@ -9,11 +9,12 @@ from types import SimpleNamespace
 from megatron.core.datasets.blended_megatron_dataset_builder import BlendedMegatronDatasetBuilder
 from megatron.core.datasets.gpt_dataset import GPTDataset, GPTDatasetConfig
 from megatron.core.datasets.utils import get_blend_from_list
+from megatron.core.tokenizers.text.utils.build_tokenizer import build_tokenizer
 
 
 def arguments(*files, more=""):
     parser = argparse.ArgumentParser()
-    for flag in ("per-split-data-args-path", "data-cache-path", "tokenizer-type"):
+    for flag in ("per-split-data-args-path", "data-cache-path", "tokenizer-type", "tokenizer-model"):
         parser.add_argument(f"--{flag}")
     for flag in ("seq-length", "seed", "train-samples", "vocab-size", "null-tokenizer-eod-id", "eval-interval"):
         parser.add_argument(f"--{flag}", type=int)
@@ -23,9 +24,20 @@ def arguments(*files, more=""):
     parser.add_argument("--eval-iters", type=int, default=100)
     parser.add_argument("--mid-level-dataset-surplus", type=float, default=0.005)
     parser.add_argument("--validation-set-names", nargs="+")
-    for flag in ("multiple-validation-sets", "full-validation"):
+    for flag in ("multiple-validation-sets", "full-validation", "tokenizer-hf-no-include-special-tokens"):
         parser.add_argument(f"--{flag}", action="store_true")
     return parser.parse_args(shlex.split(" ".join([*(file.read_text() for file in files), more])))
+
+
+def tokenizer(args):
+    if args.tokenizer_type in (None, "NullTokenizer"):  # the pinned megatron-core's takes no end marker
+        return SimpleNamespace(vocab_size=args.vocab_size, eod=args.null_tokenizer_eod_id, unique_identifiers={})
+    unset = dict.fromkeys(["vocab_file", "merge_file", "tokenizer_special_tokens", "tokenizer_metadata"])
+    renamed = {
+        "tokenizer_hf_use_fast": True,
+        "tokenizer_hf_include_special_tokens": not args.tokenizer_hf_no_include_special_tokens,
+    }
+    return build_tokenizer(SimpleNamespace(**vars(args), **unset, **renamed, trust_remote_code=False))
 
 
 def build(args, sizes, cached=False):
@@ -37,7 +49,7 @@ def build(args, sizes, cached=False):
         blend_per_split=[get_blend_from_list(blends[split]) for split in ("train", "valid", "test")],
         path_to_cache=args.data_cache_path if cached else None,
         mid_level_dataset_surplus=args.mid_level_dataset_surplus,
-        tokenizer=SimpleNamespace(vocab_size=args.vocab_size, eod=args.null_tokenizer_eod_id, unique_identifiers={}),
+        tokenizer=tokenizer(args),
         reset_position_ids=False,
         reset_attention_mask=False,
         eod_mask_loss=False,

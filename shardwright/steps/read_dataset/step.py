@@ -19,7 +19,7 @@ from shardwright.reading.mixtures.mixture import Blend, Mixture, MixtureInput
 from shardwright.reading.refs import TRAIN
 from shardwright.schemas.fields import Length, PositiveCount, PositiveLength, Weight
 from shardwright.schemas.manifest import Manifest, TokenizerRecord
-from shardwright.steps.read_dataset import blend, phase_warnings
+from shardwright.steps.read_dataset import blend, phase_warnings, real_tokenizer
 from shardwright.steps.read_dataset.after import NO_PAST, After, Past, find_past
 from shardwright.steps.read_dataset.dividing import InputShard
 from shardwright.steps.read_dataset.packing import PackShard
@@ -78,6 +78,10 @@ class ReadDataset(WritingStep):
         default=None,
         description="Megatron's samples in a step. With `after`, its config then resumes the earlier phase's run.",
     )
+    megatron_tokenizer: bool = Field(
+        default=False,
+        description="Give Megatron the inputs' tokenizer in place of NullTokenizer, as its fill-in-the-middle needs.",
+    )
     partition_epoch: PositiveCount = Field(default=1, description="RETURNN's sub-epochs in an epoch of `train`.")
     root: str | Path | None = Field(
         default=None, description="Where the trainer will see `output`. Default: its absolute path here."
@@ -129,6 +133,9 @@ class ReadDataset(WritingStep):
         own_order = any(each.replay == OWN_ORDER for each in self._after())
         return "without `replay: megatron` under `after`" if own_order else None
 
+    def _gives_tokenizer(self) -> bool:
+        return self.megatron_tokenizer and not self._without_megatron()
+
     def recorded_settings(self) -> dict[str, Any]:
         """Without `root`, which only moves the configs' paths."""
         if self.root is not None and is_url(str(self.root)):
@@ -143,6 +150,8 @@ class ReadDataset(WritingStep):
             settings |= {"after": [each.recorded() for each in after], "partial": self.partial}
         if self.global_batch_size is None:
             del settings["global_batch_size"]
+        if not self.megatron_tokenizer:
+            del settings["megatron_tokenizer"]
         if self.validation_sets == "one":
             del settings["validation_sets"]
         if (trainers := self._trainers()) is not None:
@@ -160,6 +169,7 @@ class ReadDataset(WritingStep):
             "partition_epoch": "without `returnn` in `trainers`" if no_returnn else untrained,
             **dict.fromkeys(("root", "validation_sets"), "with no `trainers`" if self.trainers == [] else None),
             "global_batch_size": self._without_megatron() or untrained,
+            "megatron_tokenizer": self._without_megatron() or untrained,
             "partial": None if self._after() else "without `after`",
             "packing": None if self.packing == "none" else pairs,
             "pad": "on concatenated samples, which are full" if full else pairs,
@@ -171,11 +181,16 @@ class ReadDataset(WritingStep):
             cause = f"{remote[0]!r} is at a URL, and a mixture links to its data"
             raise SettingError("input", f"{cause}. Copy it first with `write-shard`.")
         traits = replace(merged(name, inputs), max_tokens=None, windows=False)
+        if self._gives_tokenizer():
+            real_tokenizer.check_inputs(inputs)
         packing, preference, _ = self._layout(inputs, traits.likely_tokenizer)
         return traits.sampled(self.sequence_length, packing, preference)
 
     def build(self, job: Job) -> Manifest:
         tokenizer = job.traits.tokenizer
+        for_megatron = (
+            real_tokenizer.write_tokenizer(job, self._blended(job.datasets)) if self._gives_tokenizer() else []
+        )
         names = self.input_names() or [job.datasets[0].name]  # as written: an `each` key is not its dataset's name
         measured = {
             name: measure(dataset, job.work) for name, dataset in zip(names, self._blended(job.datasets), strict=True)
@@ -225,7 +240,7 @@ class ReadDataset(WritingStep):
             rows_read=documents,
             noted={"remainder_tokens": remainder} if remainder else {},
             tokenizer=tokenizer,
-            files=[*tables, *past.files, *files],
+            files=[*tables, *past.files, *files, *for_megatron],
             links=[*(link for own in links for link in own), *past.links, *attached],
             mixture=record,
         )
