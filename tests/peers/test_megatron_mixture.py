@@ -146,16 +146,19 @@ def test_a_jump_far_into_a_blend_lands_where_megatrons_loop_does(members, kind):
         assert MegatronSchedule(weights)[position] == (chosen[position], items[position])
 
 
-def test_each_input_has_its_own_named_validation_sets(project):
+@pytest.mark.parametrize("later", [{}, {"after": {"mixture": "main", "replay": "megatron"}, "token_budget": 900}])
+def test_each_input_has_its_own_named_validation_sets(project, later):
     write_shards(project.root / "one", [[20] * 40])
     write_shards(project.root / "two", [[20] * 40] * 2, 100_000)
     splits = {"validation": 0.3, "test": 0.2}
+    mix = {"type": "read-dataset", "input": ["web", "code"], "sequence_length": 16}
     project.steps(
         {"type": "open", "path": "one"},
         {"type": "reindex", "name": "web", "splits": splits},
         {"type": "open", "path": "two"},
         {"type": "reindex", "name": "code", "splits": splits},
-        {"type": "read-dataset", "input": ["web", "code"], "sequence_length": 16, "validation_sets": "per-input"},
+        mix | {"name": "main", "token_budget": 600},
+        mix | {"validation_sets": "per-input"} | later,
     ).run(workers=1)
     train, valid, test = load(project.build / "mixture")
     assert_replayed(project.build / "mixture", train)
