@@ -76,7 +76,7 @@ class ImaginaryWorker:
     is_fresh = False
 
     def __init__(self, node: Node) -> None:
-        self.number: int | None = None
+        self.number = self.affinity = None
         self.connection = self.process = self
         self._node, self._event, self._answer = node, os.eventfd(0), b""
 

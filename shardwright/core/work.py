@@ -26,6 +26,11 @@ class Task(ABC, Generic[R]):
         """If so, its worker must be a fresh interpreter: a fork hangs if OpenMP or CUDA had started before it."""
         return False
 
+    @property
+    def affinity(self) -> str | None:
+        """Tasks with the same one have less to do if they follow each other in one process."""
+        return None
+
     @abstractmethod
     def run(self) -> R: ...
 

@@ -29,13 +29,14 @@ class _Lane:
     def dispatch(self) -> None:
         while self.queue and (worker := self._worker_for(self.queue[0][1])):
             worker.number, task = self.queue.popleft()
+            worker.affinity = task.affinity
             with suppress(ConnectionError):  # `poll` finds out that it is dead
                 worker.connection.send(task)
 
     def _worker_for(self, task: Task[Any]) -> Worker | None:
         idle = [worker for worker in self.workers if worker.number is None]
         if fitting := [worker for worker in idle if worker.is_fresh or not task.runs_user_code]:
-            return fitting[0]
+            return min(fitting, key=lambda worker: worker.affinity != task.affinity)
         if idle:  # a forked worker makes room for a fresh one
             self.workers.remove(idle[0])
             idle[0].stop()

@@ -75,6 +75,7 @@ class Worker:
         It joins `lane` before an interrupt can come: a worker that nobody stops keeps its parent from exiting.
         """
         self.number: int | None = None  # of its task
+        self.affinity: str | None = None  # of its latest task
         self.is_fresh = fresh is not None
         context = multiprocessing.get_context("fork")  # starts a worker in milliseconds, with the tokenizer loaded
         self.connection, theirs = context.Pipe()

@@ -45,6 +45,10 @@ class Append(Task[list[Mark]]):
     mark: Mark | None
     extents: Sequence[Extent]
 
+    @property
+    def affinity(self) -> str:
+        return self.name  # see `_hashing`
+
     def run(self) -> list[Mark]:
         marks, hasher = [], _take_hasher(self.target, self.name, self.mark)
         with self.target.writer(self.name, self.mark, hasher) as writer:
@@ -98,6 +102,10 @@ class Seal(Task[ShardRecord]):
     split: str
     mark: Mark | None
     threads: int
+
+    @property
+    def affinity(self) -> str:
+        return self.name  # see `_hashing`
 
     def run(self) -> ShardRecord:
         folder, sealed = self.target.folder, self.target.writer(self.name, self.mark).seal()
