@@ -33,6 +33,7 @@ PARTS += [
     "🚀",
     *" ".join(TEXTS[:4]).split()[::4],
 ]
+PARTS += ["नमस्ते", ";\n//"]  # which the two patterns split differently
 RANDOM = random.Random(0)
 STRINGS = [*TEXTS[:4], "", " ", *("".join(RANDOM.choices(PARTS, k=RANDOM.randint(1, 12))) for _ in range(600))]
 VALUES = [*STRINGS, [], [""], STRINGS[:9], ["a", ""]]
