@@ -8,6 +8,7 @@ again by the reference engine.
 import re
 import string
 from collections.abc import Callable, Iterable
+from itertools import count
 from typing import Any
 
 import msgspec
@@ -67,12 +68,29 @@ def flagged_tokens(definition: TokenizerDefinition, parse: frozenset[str]) -> se
     return {token.content for token in definition.added if is_flagged(token)}
 
 
+def separator(definition: TokenizerDefinition) -> str | None:
+    """What parts the texts of one call, as an added token. None for byte fallback, which treats a text's start apart.
+
+    A byte-level text is cut at added tokens before all else, so each text gets the IDs that it has alone. No other
+    added token can run into the separator: none holds its rare character, or ends in what comes before that.
+    """
+    if kind_of(definition) is TokenizerKind.BYTE_FALLBACK:
+        return None
+    contents, end = [token.content for token in definition.added], "~0"
+    taken = {"<", *end, *"".join(contents)}
+    rare = next(character for character in map(chr, count(1)) if character not in taken)
+    # The search for added tokens skips to their first characters, and a further one would slow encoding by a fifth.
+    return ("" if any(content.endswith("<") for content in contents) else "<") + rare + end
+
+
 def fast_copy(definition: TokenizerDefinition, parse: frozenset[str]) -> bytes:
-    """The tokenizer.json for gigatoken. Its flag IDs start at the vocabulary's size."""
+    """The tokenizer.json for gigatoken. Its flag IDs start at the vocabulary's size, with the separator's."""
     file: dict[str, Any] = msgspec.json.decode(definition.text, type=dict[str, msgspec.Raw])
-    flag_ids = iter(range(definition.vocab_size, 2**32))
+    flag_ids = count(definition.vocab_size + 1)
     flagged, kind = flagged_tokens(definition, parse), kind_of(definition)
     added = {token.content: next(flag_ids) if token.content in flagged else token.id for token in definition.added}
+    if parting := separator(definition):
+        added[parting] = definition.vocab_size
     if kind is not TokenizerKind.BYTE_FALLBACK:
         model: dict[str, Any] = msgspec.json.decode(file["model"], type=dict[str, msgspec.Raw])
         # The reference drops a byte that has no token before it merges, which joins the byte's neighbours.
@@ -80,14 +98,21 @@ def fast_copy(definition: TokenizerDefinition, parse: frozenset[str]) -> bytes:
             byte: next(flag_ids) for byte in definition.vocabulary.missing_bytes
         }
         listed = msgspec.json.decode(model["merges"], type=list[str | Merge])
-        merges = [merge.partition(" ")[::2] if isinstance(merge, str) else merge for merge in listed]
-        file["model"] = model | {"vocab": vocab, "merges": needed(merges)}  # loading takes a third less
+        merges = needed([merge.partition(" ")[::2] if isinstance(merge, str) else merge for merge in listed])
+        ignore_merges = "ignore_merges" in definition.options and _has_unmade_token(definition, vocab, merges)
+        file["model"] = model | {"vocab": vocab, "merges": merges, "ignore_merges": ignore_merges}
         if kind is TokenizerKind.DIGITS:  # an added token splits the text just as Digits does
             added = {digit: vocab[digit] for digit in string.digits} | added
             file["pre_tokenizer"] = BYTE_LEVEL | {"add_prefix_space": False, "trim_offsets": True}
     plain = dict.fromkeys(["special", "normalized", "single_word", "lstrip", "rstrip"], False)
     file["added_tokens"] = [{"id": id, "content": content} | plain for content, id in added.items()]
     return msgspec.json.encode(file | dict.fromkeys(["post_processor", "truncation", "padding"]))
+
+
+def _has_unmade_token(definition: TokenizerDefinition, vocab: Iterable[str], merges: Iterable[Merge]) -> bool:
+    """If not, `ignore_merges` changes no ID, and only costs a tenth of the encoding time."""
+    cut_out = {token.content for token in definition.added if token.content.isascii() and not definition.normalizers}
+    return any(len(token) > 1 for token in {*vocab} - {*map("".join, merges)} - cut_out)
 
 
 def _normalizing_can_make(content: str, definition: TokenizerDefinition) -> bool:

@@ -19,6 +19,7 @@ from shardwright.tokenization.fast import FastEngine
 from shardwright.tokenization.memos import remembered
 from shardwright.tokenization.probe import probe_texts
 from shardwright.tokenization.reference import Reference
+from shardwright.tokenization.splicing import marked, replaced
 
 # All in characters.
 _REENCODED_PIECE = 256
@@ -66,11 +67,7 @@ class Encoder:
 
     @cached_property
     def _dtype(self) -> type[np.integer]:
-        """The narrowest type for all IDs, flag IDs included: there is at most one for each added token and each byte.
-
-        Casting while the arrays are joined saves a pass.
-        """
-        return np.uint16 if self.definition.vocab_size + len(self.definition.added) + 256 < 1 << 16 else np.uint32
+        return np.uint16 if self.definition.vocab_size <= 1 << 16 else np.uint32
 
     def choose_fast(self) -> str | None:
         """Switch to the fast engine if it is allowed and passes the probe. If not, say why."""
@@ -86,24 +83,22 @@ class Encoder:
         A text that can't be encoded raises a ValueError or a TypeError.
         """
         sizes = list(map(len, texts))
-        if max(sizes, default=0) > (
-            tuning.FAST_ENGINE_CHARACTERS if self.is_fast else tuning.REFERENCE_ENGINE_CHARACTERS
-        ):
-            arrays, suspects = self._encode_some_long(texts)
+        # Long texts are encoded piece by piece, as both engines need many times a text's size in memory.
+        limit = tuning.FAST_ENGINE_CHARACTERS if self.is_fast else tuning.REFERENCE_ENGINE_CHARACTERS
+        long = np.flatnonzero(np.array(sizes) > limit).tolist()
+        short = [text if len(text) <= limit else "" for text in texts] if long else texts
+        if self.is_fast:
+            ids, flagged = self._fast.encode(short, before, after)
         else:
-            arrays = self._fast.encode(texts) if self.is_fast else self.reference.encode(texts)
-            suspects = []
-        ids = _join(arrays, before, after, self._dtype)
-        if not self.is_fast:
-            suspects = list(range(len(texts)))
-        elif self._fast.is_flagged(ids.values):
-            places = np.flatnonzero(ids.values >= self._fast.flag)
-            flagged = set((np.searchsorted(ids.offsets, places, "right") - 1).tolist())
-            for position in flagged:
-                arrays[position] = self._reencode(texts[position])
-            ids, suspects = _join(arrays, before, after, self._dtype), sorted(flagged.union(suspects))
+            ids, flagged = marked(self.reference.encode(short), before, after, self._dtype), []
+        redone = {position: self._reencode(texts[position]) for position in flagged}
+        for position in long:
+            pieces = self._cutter.pieces(texts[position], limit)
+            redone[position] = np.concatenate([self._encode_exactly(piece) for piece in pieces])
         if self.is_fast:
             self._audit(texts, sizes)
+        suspects = sorted(redone) if self.is_fast else range(len(texts))
+        ids = replaced(ids, redone, self._dtype, len(before), len(after))
         return Encoded(ids, [position for position in suspects if self.quotes(texts[position])])
 
     def reference_ids(self, texts: Sequence[str]) -> list[Array]:
@@ -118,51 +113,32 @@ class Encoder:
         """Whether the text holds a special token that isn't parsed."""
         return self._quotable.search(text) is not None
 
-    def _encode_some_long(self, texts: Sequence[str]) -> tuple[list[Array], list[int]]:
-        """Each text's IDs, and the positions of the long texts.
-
-        Long texts are encoded piece by piece, as both engines need many times a text's size in memory.
-        """
-        limit, encode = (
-            (tuning.FAST_ENGINE_CHARACTERS, self._fast.encode)
-            if self.is_fast
-            else (tuning.REFERENCE_ENGINE_CHARACTERS, self.reference.encode)
-        )
-        arrays = encode([text if len(text) <= limit else "" for text in texts])
-        long = [position for position, text in enumerate(texts) if len(text) > limit]
-        for position in long:
-            pieces = self._cutter.pieces(texts[position], limit)
-            arrays[position] = np.concatenate([self._encode_exactly(piece) for piece in pieces])
-        return arrays, long
-
     def _encode_exactly(self, text: str) -> Array:
         if not self.is_fast:
             return self.reference.encode([text])[0]
-        (ids,) = self._fast.encode([text])
-        return self._reencode(text) if self._fast.is_flagged(ids) else ids
+        ids, flagged = self._fast.encode([text])
+        return self._reencode(text) if flagged else ids.values
 
     def _reencode(self, text: str) -> Array:
-        """The IDs of a text that gave a flag ID.
+        """The IDs of a text that was flagged.
 
         The reference is 50 times slower, so it gets only the flagged pieces.
         """
         pieces = list(self._cutter.pieces(text, _REENCODED_PIECE))
-        arrays = self._fast.encode(pieces)
-        flagged = [position for position, ids in enumerate(arrays) if self._fast.is_flagged(ids)]
-        for position, ids in zip(flagged, self.reference.encode([pieces[p] for p in flagged]), strict=True):
-            arrays[position] = ids
-        return np.concatenate(arrays)
+        ids, flagged = self._fast.encode(pieces)
+        redone = self.reference.encode([pieces[position] for position in flagged])
+        return replaced(ids, dict(zip(flagged, redone, strict=True)), np.uint32).values
 
     def _probe(self) -> str | None:
         texts = probe_texts(self.definition)
         try:
-            found, expected = self._fast.encode(texts), self.reference_ids(texts)
+            (found, flagged), expected = self._fast.encode(texts), self.reference_ids(texts)
         except BaseException as error:  # a panic in Rust is no Exception
             if isinstance(error, KeyboardInterrupt | SystemExit):
                 raise
             return f"the fast engine can't load it or be compared on it ({error})"
-        for text, ours, theirs in zip(texts, found, expected, strict=True):
-            if ours.tobytes() != theirs.tobytes() and not self._fast.is_flagged(ours):
+        for position, (text, theirs) in enumerate(zip(texts, expected, strict=True)):
+            if not np.array_equal(found[position], theirs) and position not in flagged:
                 return f"the fast engine gives other IDs for {text[:40]!a}"
         return None
 
@@ -183,12 +159,3 @@ class Encoder:
                 f"The fast engine and the reference give different IDs for {excerpt!a}. "
                 "Set `engine: reference` on the tokenize step, and please report this with the tokenizer's name."
             )
-
-
-def _join(arrays: list[Array], before: Sequence[int], after: Sequence[int], dtype: type[np.integer]) -> Ragged:
-    lengths = np.fromiter(map(len, arrays), np.int64, len(arrays)) + (len(before) + len(after))
-    if not arrays:
-        return Ragged.from_lengths(np.zeros(0, dtype), lengths)
-    parts = [np.array([*after, *before], np.uint32)] * (2 * len(arrays) + 1)
-    parts[0], parts[1::2], parts[-1] = np.array(before, np.uint32), arrays, np.array(after, np.uint32)
-    return Ragged.from_lengths(np.concatenate(parts, dtype=dtype, casting="unsafe"), lengths)

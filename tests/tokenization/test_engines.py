@@ -13,7 +13,7 @@ from shardwright import tuning
 from shardwright.errors import RunError
 from shardwright.tokenization import encoder as encoder_module
 from shardwright.tokenization import fast
-from shardwright.tokenization.allow_list import refusal
+from shardwright.tokenization.allow_list import fast_copy, refusal, separator
 from shardwright.tokenization.cutting import Cutter
 from shardwright.tokenization.guard import Guard
 from shardwright.tokenization.patterns import REGEXES
@@ -206,6 +206,30 @@ def test_the_probe_catches_what_the_allow_list_lets_through(monkeypatch):
     assert "can't load" in make_encoder(b.byte_level() | UNKNOWN_SPLITS["NFKC"]).choose_fast()
 
 
+@pytest.mark.parametrize(("style", "added"), [("prefixed", "a<"), ("qwen2", "a<\x01"), ("mistral", "a<")])
+@pytest.mark.parametrize(("before", "after"), [([], []), ([], [7]), ([5], []), ([5, 6], [7])])
+def test_the_texts_of_one_call_stay_apart(style, added, before, after):
+    spec = b.with_token(b.of_style(style), added)
+    encoder = fast_encoder(spec)
+    parting = separator(encoder.definition) or "<\x01~0"
+    edges = ["", "", "a", "\u0301e", " ", " ", b.END[:5], b.END[5:], "\u0295", b.END, parting[:2], parting[2:], ""]
+    for texts in [], edges, [*edges, "the tide " * 7000], [parting, *edges, f"the {parting * 2} tide"]:
+        found = as_lists(encoder.encode(texts, before, after).ids)
+        assert found == [before + ids + after for ids in expected_ids(spec, texts)]
+
+
+def test_ignore_merges_is_dropped_only_if_merges_make_every_token():
+    def reaches_the_engine():
+        assert_exact(spec, ["abc", "abcd", "bc"])
+        return json.loads(fast_copy(make_encoder(spec).definition, frozenset()))["model"]["ignore_merges"]
+
+    spec = b.from_merges([("a", "b"), ("b", "c"), ("ab", "c")], "gpt2")
+    spec["model"]["ignore_merges"] = True
+    assert not reaches_the_engine()
+    spec["model"]["merges"][:2] = spec["model"]["merges"][1::-1]  # "abc" now stops at "a", "bc"
+    assert reaches_the_engine()
+
+
 def test_the_audit_stops_a_run_whose_fast_engine_is_wrong():
     encoder = make_encoder(b.byte_level() | UNKNOWN_SPLITS["no regex"])
     encoder.is_fast = True
@@ -261,7 +285,9 @@ def test_huge_documents_reach_the_engines_in_pieces(monkeypatch, use_fast):
     encoder = fast_encoder(spec) if use_fast else make_encoder(spec)
     engine = fast.FastEngine if use_fast else type(encoder.reference)
     encode = engine.encode
-    monkeypatch.setattr(engine, "encode", lambda self, texts: sizes.extend(map(len, texts)) or encode(self, texts))
+    monkeypatch.setattr(
+        engine, "encode", lambda self, texts, *markers: sizes.extend(map(len, texts)) or encode(self, texts, *markers)
+    )
     texts = ["short", "".join(b.TEXTS) * 3 + b.END + b.TEXTS[0], b.END, "港口的潮水很高。\n" * 300]
     encoded = encoder.encode(texts)
     assert as_lists(encoded.ids) == expected_ids(spec, texts)

@@ -40,7 +40,7 @@ def test_a_known_tokenizer_is_probed_again_without_the_reference(monkeypatch):
     assert encoder.choose_fast() is None
     assert as_lists(encoder.encode(["the tide"]).ids) == expected_ids(spec, ["the tide"])
     encode = encoder_module.FastEngine.encode  # as on a processor where the engine has a fault
-    monkeypatch.setattr(encoder_module.FastEngine, "encode", lambda *given: [ids[1:] for ids in encode(*given)])
+    monkeypatch.setattr(encoder_module.FastEngine, "encode", lambda self, texts: encode(self, [t[1:] for t in texts]))
     assert "other IDs" in prepare(spec).encoder.choose_fast()
 
 
