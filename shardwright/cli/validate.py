@@ -28,7 +28,7 @@ def _marker(context: click.Context, parameter: click.Parameter, given: str | Non
 @click.command()
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True)
 @click.option("--vocab-size", metavar="N", type=click.IntRange(1, 2**63 - 1), help="Every ID must be below this.")
-@click.option("--tokenizer", metavar="NAME", help="A hub name, folder or tokenizer.json, which gives the vocabulary.")
+@click.option("--tokenizer", metavar="NAME", help="A hub name, folder or file, which gives the vocabulary.")
 @click.option(
     "--bos", metavar="ID", callback=_marker, help="What documents begin with; true: the tokenizer's; false: anything."
 )

@@ -1,5 +1,7 @@
 """What a manifest records of a tokenizer."""
 
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,22 +15,33 @@ if TYPE_CHECKING:
 
 
 def stated_tokenizer(
-    tokenizer: str | Path | None, vocab_size: int | None, scope: Scope
+    tokenizer: str | Path | None,
+    vocab_size: int | None,
+    scope: Scope,
+    split_pattern: str | None = None,
+    special_token_ids: Mapping[str, int] | None = None,
 ) -> tuple[TokenizerRecord | None, dict[str, bytes]]:
     """The record and the files of the tokenizer behind IDs that were made elsewhere, if either setting is given."""
     if tokenizer is None:
+        if split_pattern is not None or special_token_ids is not None:
+            setting = "special_token_ids" if split_pattern is None else "split_pattern"
+            raise SettingError(setting, "this describes a tiktoken file. Name that file under `tokenizer`.")
         return TokenizerRecord(name="", identity="", vocab_size=vocab_size) if vocab_size else None, {}
     if vocab_size:
         raise SettingError("vocab_size", "give `vocab_size` or `tokenizer`, not both: the tokenizer knows its size.")
-    return describe_tokenizer(str(tokenizer), scope)
+    return describe_tokenizer(str(tokenizer), scope, split_pattern, special_token_ids)
 
 
-def describe_tokenizer(name: str, scope: Scope) -> tuple[TokenizerRecord, dict[str, bytes]]:
+def describe_tokenizer(
+    name: str, scope: Scope, split_pattern: str | None = None, special_token_ids: Mapping[str, int] | None = None
+) -> tuple[TokenizerRecord, dict[str, bytes]]:
     """The record and the files of a tokenizer that made a corpus elsewhere, with markers unknown."""
+    from shardwright.tokenization.converting import with_stated
     from shardwright.tokenization.files import MAIN_FILE, find_tokenizer
     from shardwright.tokenization.summary import prepare
 
     files = find_tokenizer(name, None, scope.base)
+    files = replace(files, text=with_stated(files.text, split_pattern, special_token_ids))
     prepared = prepare(files, "text", False, False)
     return record_of(files, prepared), {MAIN_FILE: prepared.encoder.definition.text}
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal, Self
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import Field, StrictInt, model_validator
 
 from shardwright.batches.spans import clip
 from shardwright.core.dataset import StoredDataset, read_attachments
@@ -49,7 +49,11 @@ class Open(PassingStep):
     )
     tokenizer: str | Path | None = Field(
         default=None,
-        description="The tokenizer that made it: a hub name, folder or tokenizer.json. Gives the vocabulary.",
+        description="The tokenizer that made it: a hub name, folder or file. Gives the vocabulary.",
+    )
+    split_pattern: str | None = Field(default=None, min_length=1, description="For a tiktoken file, as in `tokenize`.")
+    special_token_ids: dict[str, StrictInt] | None = Field(
+        default=None, description="For a tiktoken file, as in `tokenize`."
     )
     dtype: Literal["uint8", "int8", "uint16", "int16", "uint32", "int32", "int64"] | None = Field(
         default=None, description="How the IDs are stored, for token files that have no index."
@@ -78,7 +82,7 @@ class Open(PassingStep):
 
     def given_tokenizer(self, scope: Scope) -> tuple[TokenizerRecord | None, dict[str, bytes]]:
         """What the settings say of the tokenizer, and its files."""
-        return stated_tokenizer(self.tokenizer, self.vocab_size, scope)
+        return stated_tokenizer(self.tokenizer, self.vocab_size, scope, self.split_pattern, self.special_token_ids)
 
     def prepare(self, name: str, scope: Scope) -> StoredDataset:
         catalog = self.catalog(scope)

@@ -10,10 +10,12 @@ import msgspec
 from shardwright.errors import SettingError
 from shardwright.storage.checksums import checksum_json
 from shardwright.tokenization.converting import file_type
-from shardwright.tokenization.files import TokenizerFiles
+from shardwright.tokenization.definition import TokenizerDefinition
+from shardwright.tokenization.files import CONVERTING, TokenizerFiles
 from shardwright.tokenization.kinds import adds_space
 from shardwright.tokenization.makers import maker_of
 from shardwright.tokenization.summary import Prepared
+from shardwright.tokenization.tekken_check import tekken_warning
 
 _CONFIG = "tokenizer_config.json"
 _FLAGS = ("single_word", "lstrip", "rstrip", "normalized")
@@ -61,19 +63,29 @@ def amend(
 
 
 def disputes(files: TokenizerFiles, prepared: Prepared, takes_bos: bool) -> Iterator[str]:
-    """Warnings of settings in the config that contradict tokenizer.json, and that only some versions follow."""
+    """Warnings of what the files beside the tokenizer say otherwise, and is not followed."""
     config: dict[str, Any] = {}
     with suppress(SettingError):
         config = files.settings(_CONFIG)
     definition = prepared.encoder.definition
+    if warning := tekken_warning(files, definition):
+        yield warning
     disputed = (
         "{} of {} has `{}: {}`, and tokenizer.json says otherwise. Versions of transformers differ on which wins. "
         "tokenizer.json is followed here. {}"
     )
+    if definition.maker:
+        disputed = "{} of {} has `{}: {}`, which is not followed for this type of tokenizer. {}"
+        if lacking := _lacking(_listed(config), definition):
+            yield (
+                f"{_CONFIG} of {files.name} gives {lacking[0]['content']!r} the ID {lacking[0]['id']}, and "
+                f"{definition.library} does not. In all, {len(lacking):,} of its added tokens differ. The IDs here are "
+                f"those of {definition.library}. For those of transformers, give a tokenizer.json: {CONVERTING}"
+            )
     if takes_bos and config.get("add_bos_token") is (not prepared.markers.bos):
         wanted = str(config["add_bos_token"]).lower()
         yield disputed.format(_CONFIG, files.name, "add_bos_token", wanted, "Set `bos` to true or false to choose.")
-    has_choice = any(split["type"] in ("ByteLevel", "Metaspace") for split in definition.pre_tokenizers)
+    has_choice = definition.maker or any(s["type"] in ("ByteLevel", "Metaspace") for s in definition.pre_tokenizers)
     if has_choice and config.get("add_prefix_space") is (not adds_space(definition)):
         wanted = str(config["add_prefix_space"]).lower()
         yield disputed.format(_CONFIG, files.name, "add_prefix_space", wanted, "Make the two files agree.")
@@ -89,6 +101,11 @@ def _listed(config: dict[str, Any]) -> list[_Token]:
             flags = {flag: bool(token.get(flag, flag == "normalized" and not special)) for flag in _FLAGS}
             tokens.append({"id": int(id), "content": token["content"], **flags, "special": special})
     return sorted(tokens, key=lambda token: token["id"])
+
+
+def _lacking(listed: list[_Token], definition: TokenizerDefinition) -> list[_Token]:
+    ids = {token.content: token.id for token in definition.added}
+    return [token for token in listed if ids.get(token["content"]) != token["id"]]
 
 
 def _has_piece(file: dict[str, Any], content: str) -> bool:

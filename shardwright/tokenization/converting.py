@@ -81,10 +81,10 @@ def _from_tiktoken(name: str, text: bytes) -> bytes:
     if (known := conventions_of(ranks)) is None and (pattern is None or specials is None):
         raise SettingError(
             "tokenizer",
-            f"{name} is a tiktoken file of {len(ranks):,} tokens, and not that of Llama 3, Llama 4 or Qwen. Such a "
-            "file does not say how text is split, nor which special tokens there are. Copy both from the model's "
-            "code to `split_pattern` (a regex) and `special_token_ids` (each token's text and ID) of the tokenize or "
-            "open step. Elsewhere, give the trace/tokenizer.json of a dataset that was built so.",
+            f"{name} is a tiktoken file of {len(ranks):,} tokens, and not a whole one of Llama 3, Llama 4 or Qwen. "
+            "Such a file does not say how text is split, nor which special tokens there are. Copy both from the "
+            "model's code to `split_pattern` (a regex) and `special_token_ids` (each token's text and ID) of the "
+            "tokenize or open step. Elsewhere, give the trace/tokenizer.json of a dataset that was built so.",
         )
     used = known or Conventions("", {})
     if pattern is not None:
@@ -95,7 +95,8 @@ def _from_tiktoken(name: str, text: bytes) -> bytes:
             ranks, used.pattern, used.specials if specials is None else specials, used.bos, used.eos, used.nfc
         )
     except ValueError as error:
-        raise SettingError("tokenizer", f"{name} is not usable: {error}. Check it and `special_token_ids`.") from error
+        remedy = "Check it and `special_token_ids`."
+        raise SettingError("tokenizer", f"{name} is not a usable {FileType.TIKTOKEN}: {error}. {remedy}") from error
 
 
 def _check_pattern(pattern: str) -> None:

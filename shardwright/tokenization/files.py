@@ -15,13 +15,15 @@ from shardwright.storage.remote.answers import answer_in, patiently
 from shardwright.tokenization.converting import file_type
 
 MAIN_FILE = "tokenizer.json"
-# Where there is none, these are looked into. A name decides only between several that are tokenizers.
+TEKKEN_FILE = "tekken.json"
+# Where there is no main file, the first of these is the tokenizer, whatever its type and even if it is damaged.
+_USUAL = (TEKKEN_FILE, "tokenizer.model")
+# Failing that, these are looked into.
 _OTHER_NAME = re.compile(r".*tekken.*\.json|.*\.(tiktoken|model|spm)|.*\.model\.v\w+")
-_PREFERRED = ("tekken.json", "tokenizer.model")
 _ANY = f"{MAIN_FILE}, tekken.json, tiktoken file or SentencePiece model"
 _HUB_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
 LFS_POINTER = b"version https://git-lfs"
-_CONVERT = f"transformers writes a {MAIN_FILE} with AutoTokenizer.from_pretrained(...).save_pretrained(folder)."
+CONVERTING = f"transformers writes a {MAIN_FILE} with AutoTokenizer.from_pretrained(...).save_pretrained(folder)."
 _T = TypeVar("_T")
 
 
@@ -30,6 +32,7 @@ class TokenizerFiles:
     name: str  # the hub name, or the last part of the path
     text: bytes  # of its main file, of whichever type
     beside: Callable[[str], bytes | None]  # reads another file of the tokenizer by name; None if there is none
+    on_hub: bool = False
 
     def settings(self, name: str) -> dict[str, Any]:
         """The contents of one of the tokenizer's JSON files; empty if the file is absent."""
@@ -112,37 +115,45 @@ def _read(folder: Path, name: str) -> bytes | None:
 
 
 def is_tokenizer(file: Path) -> bool:
-    """Whether the file would be taken for its folder's tokenizer."""
+    """Whether the file can be its folder's tokenizer. A Git LFS pointer counts, so that loading it says what to do."""
+    if file.name in (MAIN_FILE, *_USUAL):
+        return True
     with suppress(OSError):
-        return file.name == MAIN_FILE or bool(_OTHER_NAME.fullmatch(file.name) and file_type(_if_small(file)))
+        if _OTHER_NAME.fullmatch(file.name) and file.is_file() and file.stat().st_size < 1 << 27:  # weights are larger
+            text = file.read_bytes()
+            return file_type(text) is not None or text.startswith(LFS_POINTER)
     return False
 
 
-def _if_small(file: Path) -> bytes:
-    """Nothing for what is too large to be a tokenizer, as weights can have the same names."""
-    return file.read_bytes() if file.is_file() and file.stat().st_size < 1 << 27 else b""
-
-
 def _candidates(names: Iterable[str]) -> list[str]:
-    return sorted(name for name in names if "/" not in name and _OTHER_NAME.fullmatch(name))
+    """Those that may be the tokenizer of a place that has no tokenizer.json."""
+    found = sorted(name for name in names if "/" not in name and _OTHER_NAME.fullmatch(name))
+    return [name for name in _USUAL if name in found][:1] or found
 
 
-def _only_other(place: object, files: Iterable[Path]) -> Path | None:
-    """The tokenizer among these files of a place that has no tokenizer.json."""
-    # A Git LFS pointer counts, so that loading it says what to do.
-    found = {file.name: file for file in files if is_tokenizer(file) or _if_small(file).startswith(LFS_POINTER)}
-    if len(found) > 1 and not found.keys() & _PREFERRED:
-        raise SettingError("tokenizer", f"{place} holds several tokenizers: {', '.join(found)}. Give the path of one.")
-    return next((found[name] for name in (*_PREFERRED, *found) if name in found), None)
+def _only_tokenizer(place: object, files: Iterable[Path]) -> Path | None:
+    found = list(filter(is_tokenizer, files))
+    if len(found) > 1:
+        names = ", ".join(file.name for file in found)
+        raise SettingError("tokenizer", f"{place} holds several tokenizers: {names}. Give the path of one.")
+    return found[0] if found else None
+
+
+def _other_in(folder: Path, place: object) -> Path | None:
+    try:
+        names = os.listdir(folder)
+    except OSError as error:
+        raise SettingError("tokenizer", f"{folder} can't be read: {error.strerror}.") from error
+    return _only_tokenizer(place, (folder / name for name in _candidates(names)))
 
 
 def _on_disk(path: Path) -> TokenizerFiles:
     file = path / MAIN_FILE if path.is_dir() else path
     text = _read(file.parent, file.name)
-    if text is None and (other := _only_other(path, (path / name for name in _candidates(os.listdir(path))))):
+    if text is None and (other := _other_in(path, path)):
         text = _read(path, other.name)
     if text is None:
-        raise SettingError("tokenizer", f"{path} holds no {_ANY}. {_CONVERT}")
+        raise SettingError("tokenizer", f"{path} holds no {_ANY}. {CONVERTING}")
     return TokenizerFiles(os.path.basename(os.path.abspath(path)), text, partial(_read, file.parent))
 
 
@@ -158,30 +169,31 @@ def _on_hub(name: str, revision: str, local: Path) -> TokenizerFiles:
         raise SettingError(
             "tokenizer",
             f"{local} does not exist, and the hub has no {_ANY} for {name!r} at revision {revision!r}. "
-            f"Check the name. If the model has no such file, {_CONVERT}",
+            f"Check the name. If the model has no such file, {CONVERTING}",
         )
-    return TokenizerFiles(name, file.read_bytes(), partial(_hub_file, name, file.parent))
+    return TokenizerFiles(name, file.read_bytes(), partial(_hub_file, name, file.parent), on_hub=True)
 
 
 def _other_cached(name: str, snapshot: Path) -> Path | None:
-    """None also if the hub may have a file that is preferred, since what happens to be cached must not decide."""
-    file = _only_other(name, (snapshot / each for each in _candidates(os.listdir(snapshot))))
-    return file if file and all((snapshot / n).is_file() or _is_absent(snapshot, n) for n in _PREFERRED) else None
+    """None also if the hub may have a file that comes first, since what happens to be cached must not decide."""
+    for usual in _USUAL:
+        if not _is_absent(snapshot, usual):
+            return snapshot / usual if (snapshot / usual).is_file() else None
+    return _other_in(snapshot, name)
 
 
 def _other_on_hub(name: str, revision: str) -> Path | None:
     from huggingface_hub import list_repo_files
 
-    names = _candidates(_ask(name, "The list of files", lambda: list_repo_files(name, revision=revision)) or [])
-    file = _only_other(name, filter(None, (_download(name, revision, each) for each in names)))
-    for absent in {MAIN_FILE, *_PREFERRED} - {*names}:
-        if file:
+    listed = _ask(name, "The list of files", lambda: list_repo_files(name, revision=revision)) or []
+    if file := _only_tokenizer(name, filter(None, (_download(name, revision, each) for each in _candidates(listed)))):
+        for absent in {MAIN_FILE, *_USUAL} - {*listed}:
             _note_absent(file.parent, absent)
     return file
 
 
 def _hub_file(name: str, snapshot: Path, file: str) -> bytes | None:
-    """A file of the same commit as tokenizer.json, so that a repository that has moved on can't mix two versions."""
+    """A file of the same commit as the main one, so that a repository that has moved on can't mix two versions."""
     if (snapshot / file).is_file() or _is_absent(snapshot, file):
         return _read(snapshot, file)
     if downloaded := _download(name, snapshot.name, file):

@@ -114,6 +114,8 @@ def _decoders(model: _Model) -> Iterator[dict[str, Any]]:
 
 def _read(file: bytes) -> _Model:
     parts = list(_fields(file))
+    if not {2, 3} <= {number for number, _ in parts}:  # they come last, and sentencepiece would take defaults
+        raise ValueError("it ends before its settings")
     trainer, normalizer = (dict(_fields(b"".join(part for n, part in parts if n == number))) for number in (2, 3))
     pieces = (dict(_fields(part)) for number, part in parts if number == 1)
     return _Model(

@@ -10,6 +10,7 @@ from pathlib import Path
 from shardwright.errors import Error
 from shardwright.formats import registry
 from shardwright.sources.listing import list_files
+from shardwright.tokenization.files import MAIN_FILE, is_tokenizer
 
 OUTPUT = "build"
 _MOST_LISTED = 50_000
@@ -24,8 +25,9 @@ class FolderContents:
         endings = tuple(format.index_suffix or format.data_suffix for format in registry.writable())
         self.corpora = [file for file in self.files if file.name.endswith(endings)]
         self.bare = [file for file in self.files if _BARE.fullmatch(file.name) and self.size(file)]
-        found = (file.parent for file in self.files if file.name == "tokenizer.json" and file.parent.name != "trace")
-        self.tokenizer = min(found, key=lambda path: len(path.parts), default=None)
+        nearest = sorted(self.files, key=lambda file: (file.name != MAIN_FILE, len(file.parts)))
+        found = (file.parent for file in nearest if file.parent.name != "trace" and is_tokenizer(self.folder / file))
+        self.tokenizer = next(found, None)
 
     def _walk(self) -> Iterator[Path]:
         for parent, folders, names in os.walk(self.folder):

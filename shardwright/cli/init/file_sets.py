@@ -21,7 +21,7 @@ _DATA = re.compile(
 )
 _NOT_DATA = re.compile(
     r"(readme|licen[cs]e|changelog|contributing|requirements|merges|vocab|added_tokens|special_tokens_map|tokenizer"
-    r"|manifest|state|dataset_(infos?|dict)|(\w+_)?config)\.(json|txt|md|rst)",
+    r"|tekken\w*|manifest|state|dataset_(infos?|dict)|(\w+_)?config)\.(json|txt|md|rst)",
     re.IGNORECASE,
 )
 

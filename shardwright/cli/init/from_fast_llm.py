@@ -24,7 +24,7 @@ _NO_EQUIVALENT = {
     f"{_SCHEMA}advantages": "advantages are left out",
     f"{_SCHEMA}train_on_eos": "no end marker is added to a conversation",
     "tokenizer.max_vocab_size": "IDs stay as the tokenizer gives them",
-    "tokenizer.trust_remote_code": "only tokenizer.json is read, and no code is run",
+    "tokenizer.trust_remote_code": "only the tokenizer's files are read, and no code is run",
     "dataset.trust_remote_code": "only data files are read, and no code is run",
     "dataset.disable_disk_space_check": "free space is always checked",
 }

@@ -42,7 +42,7 @@ def _page_file(context: click.Context, parameter: click.Parameter, file: Path | 
 @click.option(
     "--samples", metavar="N", type=click.IntRange(0, 100), default=3, help="Documents on the page. Default: 3."
 )
-@click.option("--tokenizer", metavar="NAME", help="A hub name, folder or tokenizer.json, if the corpus records none.")
+@click.option("--tokenizer", metavar="NAME", help="A hub name, folder or file, if the corpus records none.")
 @click.option("--dtype", type=click.Choice(_DTYPES), help="How IDs are stored, for token files that have no index.")
 @click.option("--index-file", metavar="FILE", help="An index that is not beside its data.")
 @click.option("--workers", metavar="N", type=click.IntRange(min=1), help="Tasks at once. Default: the usable cores.")

@@ -26,7 +26,7 @@ def _token_ids(context: click.Context, parameter: click.Parameter, given: str | 
     "--limit", metavar="N", type=click.IntRange(min=0), default=20, help="Matches to list; 0 for all. Default: 20."
 )
 @click.option("--split", metavar="NAME", help="Search only this split.")
-@click.option("--tokenizer", metavar="NAME", help="A hub name, folder or tokenizer.json. Default: the corpus's own.")
+@click.option("--tokenizer", metavar="NAME", help="A hub name, folder or file. Default: the corpus's own.")
 @click.option("--dtype", type=click.Choice(_DTYPES), help="How IDs are stored, for token files that have no index.")
 @click.option("--index-file", metavar="FILE", multiple=True, help="An index that is not beside its data. Repeatable.")
 @click.option("--workers", metavar="N", type=click.IntRange(min=1), help="Tasks at once. Default: the usable cores.")

@@ -26,7 +26,7 @@ _DTYPES = ("uint8", "int8", "uint16", "int16", "uint32", "int32", "int64")
 @click.option("--batch-size", metavar="B", type=click.IntRange(min=1), help="Samples in a step, over all ranks.")
 @click.option("--replay", type=click.Choice(["megatron"]), help="Follow this trainer's order of samples.")
 @click.option("--split", metavar="NAME", help="Default: all for documents, and train for samples.")
-@click.option("--tokenizer", metavar="NAME", help="A hub name, folder or tokenizer.json. Default: the corpus's own.")
+@click.option("--tokenizer", metavar="NAME", help="A hub name, folder or file. Default: the corpus's own.")
 @click.option(
     "--max-tokens",
     metavar="N",

@@ -32,7 +32,7 @@ class Decoder:
 
     @classmethod
     def named(cls, tokenizer: str) -> "Decoder":
-        """The decoder for a hub name, a folder or a tokenizer.json."""
+        """The decoder for a hub name, a folder or a tokenizer's file."""
         return cls(find_tokenizer(tokenizer, None, Path.cwd()))
 
     @classmethod
