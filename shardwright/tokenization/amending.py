@@ -10,7 +10,7 @@ import msgspec
 from shardwright.errors import SettingError
 from shardwright.storage.checksums import checksum_json
 from shardwright.tokenization.converting import file_type
-from shardwright.tokenization.definition import TokenizerDefinition
+from shardwright.tokenization.encoder import Encoder
 from shardwright.tokenization.files import CONVERTING, TokenizerFiles
 from shardwright.tokenization.kinds import adds_space
 from shardwright.tokenization.makers import maker_of
@@ -76,7 +76,7 @@ def disputes(files: TokenizerFiles, prepared: Prepared, takes_bos: bool) -> Iter
     )
     if definition.maker:
         disputed = "{} of {} has `{}: {}`, which is not followed for this type of tokenizer. {}"
-        if lacking := _lacking(_listed(config), definition):
+        if lacking := _lacking(_listed(config), prepared.encoder):
             yield (
                 f"{_CONFIG} of {files.name} gives {lacking[0]['content']!r} the ID {lacking[0]['id']}, and "
                 f"{definition.library} does not. In all, {len(lacking):,} of its added tokens differ. The IDs here are "
@@ -103,9 +103,10 @@ def _listed(config: dict[str, Any]) -> list[_Token]:
     return sorted(tokens, key=lambda token: token["id"])
 
 
-def _lacking(listed: list[_Token], definition: TokenizerDefinition) -> list[_Token]:
-    ids = {token.content: token.id for token in definition.added}
-    return [token for token in listed if ids.get(token["content"]) != token["id"]]
+def _lacking(listed: list[_Token], encoder: Encoder) -> list[_Token]:
+    added = {token.content: token.id for token in encoder.definition.added}
+    others = [token for token in listed if added.get(token["content"]) != token["id"]]  # so as seldom to load it
+    return [token for token in others if encoder.reference.backend.token_to_id(token["content"]) != token["id"]]
 
 
 def _has_piece(file: dict[str, Any], content: str) -> bool:

@@ -7,7 +7,7 @@ Such a tokenizer is converted to a tokenizer.json, which decodes and feeds the f
 import re
 import unicodedata
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from itertools import accumulate
@@ -63,42 +63,6 @@ def maker_of(text: bytes) -> Maker | None:
     with suppress(msgspec.DecodeError):
         return msgspec.json.decode(text, type=_MarkedFile).model.maker
     return None
-
-
-def converted(
-    maker: Maker, model: dict[str, Any], added: Mapping[str, int], ordinary: Collection[str] = (), **parts: Any
-) -> bytes:
-    """A tokenizer.json with these `parts`. The `added` tokens are special, but for the `ordinary` ones."""
-    flags = dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized"], False)
-    tokens = sorted(added, key=added.__getitem__)
-    listed = [{"id": added[token], "content": token, **flags, "special": token not in ordinary} for token in tokens]
-    file = {"version": "1.0", "truncation": None, "padding": None, "added_tokens": listed, **parts}
-    file["post_processor"] = next((_beginning_with(t, added[t]) for t in tokens if added[t] == maker.bos), None)
-    return msgspec.json.encode(file | {"model": {"maker": maker} | model})
-
-
-def merges_of(ranks: Mapping[str, int]) -> list[tuple[str, str]]:
-    """Every split of a token into two tokens, by the token's rank and then by those of its parts.
-
-    Both libraries merge any two neighbours that make a token. Only one split of a token can ever come up, so the order
-    among its splits changes no ID. It is that of transformers, so that both conversions have one identity.
-    """
-    merges = []
-    for token in sorted(ranks, key=ranks.__getitem__):
-        splits = [
-            (token[:at], token[at:]) for at in range(1, len(token)) if token[:at] in ranks and token[at:] in ranks
-        ]
-        merges += sorted(splits, key=lambda pair: ranks[pair[0]]) if len(splits) > 1 else splits
-    return merges
-
-
-def _beginning_with(token: str, id: int) -> dict[str, Any]:
-    first, second = (
-        [{"SpecialToken": {"id": token, "type_id": number}}, {"Sequence": {"id": name, "type_id": number}}]
-        for number, name in enumerate("AB")
-    )
-    named = {token: {"id": token, "ids": [id], "tokens": [token]}}
-    return {"type": "TemplateProcessing", "single": first, "pair": first + second, "special_tokens": named}
 
 
 class MakerEngine(ABC):
@@ -160,11 +124,11 @@ class _Tiktoken(MakerEngine):
         text.encode()  # refuses a lone surrogate, which tiktoken would replace
         try:
             return self._encoding.encode(text, disallowed_special=())
-        except ValueError:  # its regex engine gives up on a run of about a million characters
-            import regex
+        except ValueError:  # its regex engine gives up on a run of about a million spaces
+            from tokenizers import Regex, pre_tokenizers
 
-            words = (word[0] for word in regex.finditer(self._pattern, text))
-            return [id for word in words for id in self._encoding._encode_single_piece(word)]
+            words = pre_tokenizers.Split(Regex(self._pattern), "removed", invert=True).pre_tokenize_str(text)
+            return [id for word, _ in words for id in self._encoding._encode_single_piece(word)]
 
     def _extents(self, text: str) -> Iterator[tuple[int, int, int]]:
         ids = list(self._ids(text))

@@ -6,7 +6,8 @@ from itertools import pairwise
 
 import msgspec
 
-from shardwright.tokenization.makers import RESPELLED, Maker, converted, merges_of
+from shardwright.tokenization.describing import converted, merges_of
+from shardwright.tokenization.makers import RESPELLED, Maker
 
 # What a tekken.json up to version 7 leaves unsaid.
 _TEKKEN_SPECIALS = (

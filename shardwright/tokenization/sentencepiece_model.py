@@ -9,7 +9,8 @@ from typing import Any
 import msgspec
 from blake3 import blake3
 
-from shardwright.tokenization.makers import Maker, converted, merges_of
+from shardwright.tokenization.describing import converted, merges_of
+from shardwright.tokenization.makers import Maker
 
 _NORMAL, _UNKNOWN, _CONTROL, _USER_DEFINED, _UNUSED, _BYTE = range(1, 7)
 _UNIGRAM, _BPE = 1, 2

@@ -6,9 +6,13 @@ from types import SimpleNamespace
 import huggingface_hub
 import pytest
 
+from shardwright.core.step import Scope
+from shardwright.core.traits import Traits
 from shardwright.errors import SettingError
+from shardwright.steps.tokenize import Tokenize
 from tests.tokenization import builders as b
 from tests.tokenization.helpers import make_stage
+from tests.tokenization.maker_files import tekken_file
 
 COMMIT = "c" * 40
 
@@ -72,6 +76,26 @@ def test_offline_a_file_is_absent_only_if_a_download_shows_it(hub, tmp_path, mon
     listing.write_text(json.dumps({"files": hub.files | {"tokenizer_config.json": {}}}))
     with pytest.raises(SettingError, match=r"tokenizer_config\.json .* HF_HUB_OFFLINE"):
         make_stage("acme/small")
+
+
+@pytest.mark.parametrize("file", ["tekken.json", "tokenizer.model", "tekken_v3.json"])
+def test_a_repository_without_a_tokenizer_json(hub, file):
+    hub.files = {file: json.loads(tekken_file()), "original/other.model": 0, "weights.model": 0}
+    first = make_stage("acme/small")
+    assert (("weights.model", "main") in hub.asked) == (file == "tekken_v3.json")
+    hub.down = True
+    assert make_stage("acme/small").traits == first.traits
+    assert (first.traits.tokenizer.bos, first.traits.tokenizer.eos) == ([1], 2)
+
+
+@pytest.mark.parametrize("is_mistrals", [False, True])
+def test_the_hub_is_asked_for_a_tekken_json_only_beside_a_tokenizer_of_mistrals(hub, tmp_path, is_mistrals):
+    hub.files["tokenizer.json"] = b.with_token(b.byte_level(), "[INST]" if is_mistrals else "<x>", special=True)
+    hub.files["tekken.json"] = json.loads(tekken_file())
+    warnings = []
+    Tokenize(tokenizer="acme/small").make_stage(Scope(tmp_path, tmp_path, warnings.append), Traits(roles={"text"}))
+    assert any("disagrees with the tekken.json" in warning for warning in warnings) == is_mistrals
+    assert (("tekken.json", COMMIT) in hub.asked) == is_mistrals
 
 
 def test_a_name_that_is_neither_a_path_nor_on_the_hub(hub, tmp_path):

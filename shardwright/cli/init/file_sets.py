@@ -10,6 +10,7 @@ from typing import Any
 from shardwright.cli.init.columns import Guess, guess_columns, is_conversation, is_message, words
 from shardwright.cli.init.contents import FolderContents
 from shardwright.cli.init.peeking import first_rows
+from shardwright.tokenization.files import is_tokenizer
 
 _MOST_SETS = 20
 _PROBES, _FEWEST_PROBES = 64, 4
@@ -21,7 +22,7 @@ _DATA = re.compile(
 )
 _NOT_DATA = re.compile(
     r"(readme|licen[cs]e|changelog|contributing|requirements|merges|vocab|added_tokens|special_tokens_map|tokenizer"
-    r"|tekken\w*|manifest|state|dataset_(infos?|dict)|(\w+_)?config)\.(json|txt|md|rst)",
+    r"|manifest|state|dataset_(infos?|dict)|(\w+_)?config)\.(json|txt|md|rst)",
     re.IGNORECASE,
 )
 
@@ -77,7 +78,9 @@ class FileSets:
         self._endings = {
             file: ending
             for file in contents.files
-            if (ending := _DATA.search(file.name)) and not _NOT_DATA.fullmatch(file.name)
+            if (ending := _DATA.search(file.name))
+            and not _NOT_DATA.fullmatch(file.name)
+            and not is_tokenizer(contents.folder / file)
         }
         self._sizes = {file: contents.size(file) for file in self._endings}
         found = [each for shelf, files in self._shelves().items() for each in self._divided(shelf, files)]
