@@ -13,6 +13,7 @@ from tokenizers import Tokenizer
 import shardwright
 from tests.independent import write_legacy, write_megatron, write_raw
 from tests.project import encoded, json_lines
+from tests.tokenization.maker_files import ranks, tiktoken_file
 
 ROOT = Path(__file__).parents[2]
 DATASET_CARD = "---\nconfigs:\n- config_name: sample-10BT\n  data_files: [{split: train, path: '*.jsonl'}]\n---\n"
@@ -50,6 +51,7 @@ def _text_files(texts, many):
         "bucket/crawl/2026/pages.jsonl.zst": zstandard.compress(json_lines(crawl[:100])),
         "HuggingFaceFW/fineweb/README.md": DATASET_CARD.encode(),  # a local folder wins over the hub
         "HuggingFaceFW/fineweb/pages.jsonl": json_lines(texts),
+        "ours.tiktoken": tiktoken_file(ranks()),
         "prepare.yaml": PREPARE.encode(),
         "takedown.txt": b"web_0/doc-3\n",
     }
