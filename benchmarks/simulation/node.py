@@ -67,13 +67,14 @@ class Node:
             began = self._cpu_time()
             value = task.run()
             yield self._cpu_time() - began
-        worker.answer(Outcome(value))
+        if not worker.killed:
+            worker.answer(Outcome(value))
 
 
 class ImaginaryWorker:
     """Stands for a `Worker`, and for its process and its connection."""
 
-    is_fresh = False
+    is_fresh = killed = False
 
     def __init__(self, node: Node) -> None:
         self.number = self.affinity = None
@@ -99,7 +100,8 @@ class ImaginaryWorker:
         return pickle.loads(self._answer)
 
     def kill(self) -> None:
-        pass
+        self.killed = True
+        self._node.answered.discard(self)
 
     def stop(self) -> None:
         os.close(self._event)
