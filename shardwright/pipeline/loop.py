@@ -18,7 +18,7 @@ from shardwright.core.side_sources import SIDE_FILES, identify_files
 from shardwright.core.stream import Stream
 from shardwright.core.traits import Traits
 from shardwright.errors import RunError, SetbackError
-from shardwright.pipeline import commit, staleness
+from shardwright.pipeline import commit, phases, staleness
 from shardwright.pipeline.beneath import DataBeneath
 from shardwright.pipeline.file.definition import Node
 from shardwright.pipeline.fusing import FusedSteps
@@ -72,7 +72,8 @@ class RunLoop:
                 finally:
                     if not self._dry:
                         self._digests.save()
-                for warning in self._neighbours.leftovers():
+                nodes = [planned.node for planned in steps]
+                for warning in [*phases.to_be_rebuilt(nodes, results), *self._neighbours.leftovers()]:
                     self._reporter.warn(warning)
                 return results
         except ReadOnlyError as error:

@@ -16,7 +16,7 @@ from shardwright.core.step import Scope, Step
 from shardwright.core.stream import Stream
 from shardwright.core.traits import Presence, Traits
 from shardwright.errors import ConfigError, SettingError, did_you_mean
-from shardwright.pipeline import cautions
+from shardwright.pipeline import cautions, phases
 from shardwright.pipeline.file.definition import Node, PipelineDefinition
 from shardwright.pipeline.file.problems import Problems
 from shardwright.pipeline.file.step_types import preset_warning
@@ -114,6 +114,7 @@ class _Planner:
     def cautions(self, node: Node) -> Iterator[str]:
         for find in cautions.idle_settings, cautions.unknown_tokenizers, cautions.leaking_splits:
             yield from find(node, self._taken.get(node, []))
+        yield from phases.copied_inputs(node)
 
     @contextmanager
     def _checking(self, node: Node) -> Iterator[None]:

@@ -20,3 +20,8 @@ def state_folder(output: Path) -> Path:
     is_signed = len(names) != 1 or names <= {LOCK, "stamps.json"} or any(any(usual.glob(each)) for each in _SIGNS)
     is_ours = (is_signed and names <= _OURS) or {LOCK, "steps"} <= names
     return usual if is_ours and not other.exists() else other
+
+
+def replaced_streams_file(mixture: Path) -> Path:
+    """Lists what the earlier builds in a mixture's folder gave."""
+    return state_folder(mixture.parent) / "steps" / mixture.name / "replaced.json"

@@ -38,14 +38,14 @@ def notes(mixture: Mixture) -> Iterator[str]:
         )
     for name, phase in planned_files(mixture).items():
         yield f"To launch {phase} as part of this run, give Megatron that mixture's megatron.args and then {name}."
-    if mixture.launches:
+    if mixture.launches and mixture.launches[-1].stop:
         first, last = mixture.launches[0], mixture.launches[-1]
         yield (
             f"Launch Megatron from the checkpoint of step {last.stop:,}, counted from the start of {first.phase}. If "
             "that was saved with another --train-samples, add --override-opt-param-scheduler or "
             "--use-checkpoint-opt-param-scheduler."
         )
-    elif mixture.phases and mixture.phases[-1].replay != MEGATRON_ORDER:
+    elif mixture.phases and not mixture.launches and mixture.phases[-1].replay != MEGATRON_ORDER:
         yield _from_step_0(mixture)
 
 

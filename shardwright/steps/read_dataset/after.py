@@ -68,11 +68,13 @@ class Past:
     histories: Mapping[str, History]  # by input
     counts: Mapping[tuple[str, ...], int]  # see `Division`
     rebuilt: Sequence[str]  # data files that have the name of one that was seen, but other tokens
+    overtaken: Sequence[tuple[Phase, int]]  # entries whose `samples` are fewer than another leads to, with that number
+    folders: Mapping[str, str]  # of the mixtures that `after` names, by their links
     files: Sequence[FileRecord]
     links: Sequence[LinkRecord]
 
 
-NO_PAST = Past((), (), (), {}, {}, {}, (), (), ())
+NO_PAST = Past((), (), (), {}, {}, {}, (), (), {}, (), ())
 
 
 def find_past(
@@ -107,7 +109,8 @@ def find_past(
             histories[name].append(history)
     seen_files = tuple(task.file for task, division in zip(tasks, divisions, strict=True) if division.has_ranges)
     lost = {file.name for file in seen_files if not current[file]}
-    links = [(phase.link, f"{each.folder}/{MANIFEST}") for phase, each in zip(direct, mixtures, strict=True)]
+    linked = {str(phase.link): each.folder for phase, each in zip(direct, mixtures, strict=True)}
+    furthest = {_key(phase): phase.samples for phase in phases}
     return Past(
         phases,
         launches,
@@ -116,8 +119,10 @@ def find_past(
         {name: _total(own) for name, own in histories.items()},
         +counts,
         [task.file.name for task in tasks if task.file.name in lost and not task.earlier],
+        [(phase, furthest[_key(phase)]) for phase in direct if phase.samples < furthest[_key(phase)]],
+        linked,
         [file for division in divisions for file in division.files],
-        [view_folder(job).link(link, target) for link, target in links if link],
+        [view_folder(job).link(link, f"{folder}/{MANIFEST}") for link, folder in linked.items()],
     )
 
 

@@ -1,23 +1,15 @@
-"""What a user must hear about a mixture that continues from others, or that others continue from."""
+"""What a user must hear about a mixture that continues from others."""
 
 import math
-import os
 from collections.abc import Iterator
-from contextlib import suppress
-from pathlib import Path
 
-from shardwright.errors import DataError
-from shardwright.reading.manifests import read_manifest
-from shardwright.reading.mixtures.history import Phase
 from shardwright.reading.mixtures.megatron_blend import MEGATRON
 from shardwright.reading.mixtures.megatron_order import repeating_samples
 from shardwright.reading.mixtures.mixture import Mixture
-from shardwright.reading.mixtures.phases import phase_stream
 from shardwright.reading.refs import TRAIN
 from shardwright.steps.read_dataset.after import Past
 from shardwright.steps.read_dataset.dividing import NO_LONGER_HELD_OUT, NOW_HELD_OUT, NOW_TRAINED, SHARED
 
-_RESTORE = "If it has been trained on, restore its inputs and settings and run again, which gives the same samples back"
 _COUNTED = {
     NOW_TRAINED: "{0}: {n:,} of its training tokens were held out in an earlier phase. Take both from one split.",
     NOW_HELD_OUT: "{0}: {n:,} of its held-out tokens were trained on in an earlier phase. Take both from one split.",
@@ -28,6 +20,11 @@ _COUNTED = {
 
 
 def about_past(mixture: Mixture, past: Past) -> Iterator[str]:
+    for phase, furthest in past.overtaken:
+        yield (
+            f"after: {phase.samples:,} samples of {phase.name} are given, but another entry leads to {furthest:,} of "
+            "them, and those count as seen. Give the same number wherever that mixture is named."
+        )
     for (what, *names), tokens in past.counts.items():
         yield _COUNTED[what].format(*names, n=tokens)
     if past.rebuilt:
@@ -62,39 +59,3 @@ def _megatrons_repeats(mixture: Mixture) -> Iterator[str]:
                 "takes each sample from one shard and builds a surplus of each. Lower its weight or the token_budget "
                 "a little, or use larger shards."
             )
-
-
-def about_rebuilds(mixture: Mixture) -> Iterator[str]:
-    """Before `mixture` replaces its last build: of the phases that are no longer what they were."""
-    folder = Path(mixture.folder)
-    for other in sorted(folder.parent.iterdir()) if folder.parent.is_dir() else ():
-        for phase in _phases_in(other):
-            if other == folder:
-                same = [each for each in mixture.phases if (each.name, each.replay) == (phase.name, phase.replay)]
-                if same and all(each.stream != phase.stream for each in same):
-                    yield (
-                        f"THE PHASE BEFORE HAS CHANGED: {phase.name} gives other samples than when {folder.name} was "
-                        f"last built, so what counts as seen is not what a run on the old {phase.name} saw. "
-                        f"{_RESTORE}: the stream {phase.stream}, where it is now {same[0].stream}."
-                    )
-            elif _leads_to(other, phase, folder) and _stream(mixture, phase) != phase.stream:
-                yield (
-                    f"A PHASE HAS CHANGED: {other.name} continues from {folder.name}, which now gives other samples, "
-                    f"so what a run has seen can no longer be derived. {_RESTORE}: the stream {phase.stream}."
-                )
-
-
-def _phases_in(folder: Path) -> tuple[Phase, ...]:
-    with suppress(DataError, OSError, KeyError, TypeError):
-        if (folder / "trace/after-1.json").is_symlink() and (manifest := read_manifest(str(folder))):
-            return Mixture.of(str(folder), manifest).phases
-    return ()
-
-
-def _leads_to(later: Path, phase: Phase, folder: Path) -> bool:
-    return bool(phase.link) and os.path.dirname(os.path.realpath(f"{later}/{phase.link}")) == os.path.realpath(folder)
-
-
-def _stream(mixture: Mixture, phase: Phase) -> str | None:
-    replayable = mixture.samples.get(TRAIN) and not (phase.replay == "megatron" and MEGATRON in mixture.refusals)
-    return phase_stream(mixture, phase.replay) if replayable else None

@@ -19,7 +19,7 @@ from shardwright.reading.mixtures.mixture import Blend, Mixture, MixtureInput
 from shardwright.reading.refs import TRAIN
 from shardwright.schemas.fields import Length, PositiveCount, PositiveLength, Weight
 from shardwright.schemas.manifest import Manifest, TokenizerRecord
-from shardwright.steps.read_dataset import blend, phase_warnings, real_tokenizer
+from shardwright.steps.read_dataset import blend, phase_warnings, real_tokenizer, rebuilds
 from shardwright.steps.read_dataset.after import NO_PAST, After, Past, find_past
 from shardwright.steps.read_dataset.dividing import InputShard
 from shardwright.steps.read_dataset.packing import PackShard
@@ -246,8 +246,10 @@ class ReadDataset(WritingStep):
         )
         manifest = with_tier_indexes(job, self._with_configs(job, manifest, record), named)
         mixture = Mixture.of(str(job.folder), manifest.model_dump(mode="json"))
-        for warning in [*phase_warnings.about_past(mixture, past), *phase_warnings.about_rebuilds(mixture)]:
+        changed = [*rebuilds.about_earlier(mixture, past.folders), *rebuilds.about_later(mixture)]
+        for warning in [*phase_warnings.about_past(mixture, past), *changed]:
             job.reporter.warn(warning)
+        rebuilds.note_replaced(mixture)
         return manifest
 
     def _layout(self, inputs: Sequence[Traits], tokenizer: TokenizerRecord | None) -> tuple[str, bool, int | None]:

@@ -11,7 +11,7 @@ from shardwright.reading.mixtures.phases import mixture_of
 from tests import independent
 from tests.mixtures import unique
 from tests.phases import check_chain, given
-from tests.project import Project, contents
+from tests.project import Heard, Project, contents
 
 OPEN = {"type": "open", "name": "a", "path": "a", "vocab_size": 60_000}
 
@@ -94,6 +94,61 @@ def test_rebuilding_a_phase_warns_only_if_its_samples_change(corpus):
     assert corpus.steps(OPEN, phase("main", token_budget=500, trainers=["returnn"]), later).warnings() == []
     heard = corpus.steps(OPEN, phase("main", token_budget=500, sequence_length=5), later).warnings(until="main")
     assert "A PHASE HAS CHANGED: later continues from main" in heard[-1]
+
+
+@pytest.mark.parametrize("replay", ["shardwright", "megatron"])
+@pytest.mark.parametrize("run_between", [False, True])
+def test_a_phase_that_is_added_after_the_corpus_grew_says_that_the_first_has_changed(corpus, replay, run_between):
+    def fingerprint():
+        return shardwright.samples(corpus.build / "main", replay=replay if replay == "megatron" else None).fingerprint
+
+    corpus.steps(OPEN, main := phase("main", token_budget=400)).run()
+    trained = fingerprint()
+    independent.write_megatron(corpus.root / "a/x2", unique([25] * 20, first=1001))
+    if run_between:
+        corpus.run()
+    later = phase("later", token_budget=100, after={"mixture": "main", "replay": replay}, trainers=[])
+    [heard] = [each for each in corpus.steps(OPEN, main, later).warnings() if "HAS CHANGED" in each]
+    assert f"The fingerprint of main was {trained}, and is now {fingerprint()}." in heard
+    assert corpus.steps(OPEN, main, later | {"token_budget": 200}).warnings() == []
+
+
+def test_a_plan_warns_before_a_phase_is_replaced(corpus):
+    corpus.steps(OPEN, phase("main", token_budget=400), phase("later", token_budget=100, after="main"))
+    assert corpus.warnings("plan") == []
+    corpus.run()
+    assert corpus.warnings("plan") == []
+    independent.write_megatron(corpus.root / "a/x2", unique([25] * 20, first=1001))
+    assert "later continues from main, which would be built again" in " ".join(corpus.warnings("plan"))
+
+
+@pytest.mark.parametrize(("first", "second"), [("a", "view"), ("view", "a"), ("view", "copy")])
+def test_a_copy_is_reported_though_another_input_was_seen(corpus, first, second):
+    independent.write_megatron(corpus.root / "other/y", unique([25] * 20, first=5001))
+    steps = [
+        OPEN,
+        OPEN | {"name": "other", "path": "other"},
+        {"type": "write-shard", "name": "copy", "input": "a", "shuffle": True},
+        {"type": "reindex", "name": "view", "input": "copy", "fraction": 0.5},
+        phase("main", input=[first, "other"]),
+        phase("middle", input="other", after="main"),
+        phase("later", input=[second, "other"], after="middle"),
+    ]
+    heard = [each for each in corpus.steps(*steps).warnings("plan") if "'copy' is a copy of tokens from 'a'" in each]
+    assert len(heard) == ("a" in (first, second))
+
+
+def test_fewer_samples_than_another_entry_leads_to_are_reported(corpus):
+    last = phase("last", token_budget=100, after=["later", {"mixture": "main", "samples": 5}])
+    steps = phase("main", token_budget=400, trainers=[]), phase("later", token_budget=100, after="main"), last
+    [heard] = corpus.steps(OPEN, *steps).warnings()
+    assert "5 samples of main are given, but another entry leads to 40" in heard
+
+
+def test_a_phase_of_no_steps_needs_no_checkpoint(corpus):
+    later = phase("later", after={"mixture": "main", "samples": 0, "replay": "megatron"}, global_batch_size=4)
+    corpus.steps(OPEN, phase("main", token_budget=400), later).run(reporter=(heard := Heard()))
+    assert not [note for note in heard.notes if "checkpoint" in note]
 
 
 def test_a_phase_that_two_entries_lead_to_counts_once(corpus):
