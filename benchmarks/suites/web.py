@@ -1,5 +1,6 @@
 """The headline: web pages with the vocabularies that labs use, in the kinds of file that they keep."""
 
+import sys
 from collections.abc import Iterator
 from dataclasses import replace
 from filecmp import cmp
@@ -11,12 +12,14 @@ from benchmarks.suites.build import WARM_UP_MB, read_into_page_cache, require_sa
 
 PEAK_MB = 750
 VOCABULARIES = ("llama3", "tekken", "qwen")
+_BUILDER = "megatron.core.datasets.indexed_dataset"
 
 
 def whole_build(name: str, bench: Bench) -> Iterator[Result]:
     corpus, tokenizer = bench.inputs.corpus("web"), bench.inputs.tokenizer(name)
+    sample = bench.inputs.head(corpus, WARM_UP_MB)
     for contender in shardwright, gigatoken, engine_megatron:
-        bench.run(contender(bench, bench.inputs.head(corpus, WARM_UP_MB), tokenizer))
+        bench.run(contender(bench, sample, tokenizer))
     sources = {"one file": corpus, "zstd": bench.inputs.zstd(corpus), "Parquet": bench.inputs.parquet(corpus)}
     for source in sources.values():
         for file in source.iterdir() if source.is_dir() else [source]:
@@ -24,7 +27,8 @@ def whole_build(name: str, bench: Bench) -> Iterator[Result]:
 
     builds = [shardwright(bench, source, tokenizer, name=kind) for kind, source in sources.items()]
     script = replace(engine_megatron(bench, corpus, tokenizer), slow=True)
-    *ours, engine, theirs = bench.race(*builds, gigatoken(bench, corpus, tokenizer), script)
+    imports = Command("importing Megatron", [sys.executable, "-c", f"import {_BUILDER}"], slow=True)
+    *ours, engine, theirs, importing = bench.race(*builds, gigatoken(bench, corpus, tokenizer), script, imports)
     _require_same_tokens(bench, *builds)
     require_same_work(bench, builds[0], script)
 
@@ -32,6 +36,7 @@ def whole_build(name: str, bench: Bench) -> Iterator[Result]:
     for kind, measured, most in zip(sources, ours, (1.1, 1.25, 1.25), strict=True):
         yield Result(f"{kind}: time against gigatoken", measured.seconds / engine.seconds, "×", at_most=most)
     yield Result(f"speed against {script.name}", theirs.seconds / ours[0].seconds, "×")
+    yield Result("the same, less its imports", (theirs.seconds - importing.seconds) / ours[0].seconds, "×")
     yield Result("peak memory", max(measured.peak_mb for measured in ours), " MB", at_most=PEAK_MB)
 
 
