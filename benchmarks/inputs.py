@@ -92,7 +92,11 @@ class Inputs:
 
     def tenfold(self, corpus: Path) -> Path:
         """The corpus and nine copies with their letters swapped. Plain copies would add nothing to a word cache."""
-        return self._derive(f"{corpus.stem}-tenfold.jsonl", lambda: _with_respelled_copies(corpus, 9))
+        return self._derive(f"{corpus.stem}-tenfold.jsonl", lambda: _copies(corpus, [None, *range(9)]))
+
+    def respelled(self, corpus: Path) -> Path:
+        """The first of those nine copies."""
+        return self._derive(f"{corpus.stem}-respelled.jsonl", lambda: _copies(corpus, [0]))
 
     def tokenizer(self, name: str) -> TokenizerFile:
         """A local file, so that no timed run waits for the hub."""
@@ -131,13 +135,16 @@ def _as_parquet(lines: list[bytes]) -> bytes:
     return file.getvalue()
 
 
-def _with_respelled_copies(corpus: Path, copies: int) -> Iterator[bytes]:
+def _copies(corpus: Path, seeds: Iterable[int | None]) -> Iterator[bytes]:
+    """With the letters swapped as each seed decides, or for None unchanged."""
     with corpus.open("rb") as file:
-        yield from file
-        for copy in range(copies):
+        for copy in seeds:
+            file.seek(0)
+            if copy is None:
+                yield from file
+                continue
             letters = "".join(random.Random(copy).sample(string.ascii_lowercase, 26))
             table = bytes.maketrans(string.ascii_letters.encode(), (letters + letters.upper()).encode())
-            file.seek(0)
             for row in map(msgspec.json.decode, file):
                 text = row["text"].encode().translate(table).decode()
                 yield msgspec.json.encode({"id": f"{copy}/{row['id']}", "text": text}) + b"\n"
