@@ -24,7 +24,7 @@ from shardwright.reading.manifests import read_manifest
 from shardwright.reading.refs import TRAIN, ShardRef
 from shardwright.schemas.fields import PositiveCount
 from shardwright.schemas.manifest import Manifest, TokenizerRecord
-from shardwright.storage.checksums import checksum_json, sample_digest
+from shardwright.storage.checksums import checksum_json, sample_digests
 from shardwright.storage.locations import is_url
 from shardwright.storage.remote import Pinned, redact
 
@@ -145,7 +145,7 @@ class Open(PassingStep):
         content = [
             [[ref.name, ref.label, ref.split, ref.documents, ref.dtype] for ref in dataset.shards],
             context.digests.of_inputs([input_file(file) for file in others]),
-            [sample_digest(file) for file in data],
+            sample_digests(data),
             dataset.traits.tokenizer and dataset.traits.tokenizer.model_dump(),
             weights_of(dataset),
             # S3 derives an ETag from the content. Elsewhere two files may have the same.

@@ -4,15 +4,19 @@ import json
 import mmap
 import os
 import time
+from collections.abc import Sequence
 from functools import lru_cache
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from shardwright.storage.files import open_storage
 
 _SAMPLE = 1 << 20
 _SETTLED_NS = 2 * 10**9  # sooner than this, a coarse clock may give a second write the same time
+_SAMPLE_THREADS = 8
 _WINDOW = 32 << 20  # mapped pages count as memory, so only this much is mapped at a time
 
 
@@ -56,7 +60,18 @@ def _sample(location: str) -> str:
     file = open_storage(location)
     head = min(file.size, _SAMPLE)
     tail = max(head, file.size - _SAMPLE)
-    return sha256(b"%d:%b%b" % (file.size, file.read(0, head), file.read(tail, file.size - tail))).hexdigest()
+    hasher = sha256(b"%d:" % file.size)
+    for begin, end in (0, head), (tail, file.size):
+        hasher.update(file.array(begin, end - begin, np.dtype(np.uint8)).data)
+    return hasher.hexdigest()
+
+
+def sample_digests(locations: Sequence[str]) -> list[str]:
+    """In threads, since reading and hashing both release the interpreter."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(_SAMPLE_THREADS) as threads:
+        return list(threads.map(sample_digest, locations))
 
 
 def checksum_json(value: Any) -> str:

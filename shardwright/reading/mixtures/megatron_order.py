@@ -59,8 +59,10 @@ class MemberOrder:
                 random.shuffle(part)
         self._ends = lengths.astype(np.int64)[self._sequences]
         np.cumsum(self._ends, out=self._ends)
-        self._length, self._origins = length, origins
-        tables = self._sequences, self._samples, self._ends, origins
+        self._length, self._firsts = length, None
+        if origins is not None:
+            self._sequences, self._firsts = origins["sequence"][self._sequences], origins["begin"][self._sequences]
+        tables = self._sequences, self._samples, self._ends, self._firsts
         self.nbytes = sum(table.nbytes for table in tables if table is not None)
 
     @classmethod
@@ -76,17 +78,13 @@ class MemberOrder:
         first, last = self._ends.searchsorted([at, stop - 1], side="right").tolist()
         start, pieces = int(self._ends[first - 1]) if first else 0, []
         taken = slice(first, last + 1)
-        for sequence, end in zip(self._sequences[taken].tolist(), self._ends[taken].tolist(), strict=True):
+        sequences, ends = self._sequences[taken].tolist(), self._ends[taken].tolist()
+        firsts = [0] * len(ends) if self._firsts is None else self._firsts[taken].tolist()
+        for sequence, begin, end in zip(sequences, firsts, ends, strict=True):
             if end > at:
-                pieces.append((sequence, at - start, min(end, stop) - at))
+                pieces.append((sequence, begin + at - start, min(end, stop) - at))
             start = at = end
-        if self._origins is None:
-            return pieces
-        origins = (self._origins[piece[0]].item() for piece in pieces)
-        return [
-            (sequence, first + begin, size)
-            for (sequence, first, _), (_, begin, size) in zip(origins, pieces, strict=True)
-        ]
+        return pieces
 
     def first_pieces(self, count: int) -> tuple[Array, Array, Array]:
         """The sequence, first token and length of every piece of the first `count` samples, in no order."""
@@ -94,15 +92,11 @@ class MemberOrder:
         taken = RangeSet.union(at, at + self._length + 1)
         stream = RangeSet(np.r_[0, self._ends[:-1]], self._ends)
         _, places, begins, ends = stream.intersect(taken.begins, taken.ends)
-        sequences, firsts = self._sequences[places], begins - stream.begins[places]
-        if self._origins is not None:
-            sequences, firsts = self._origins["sequence"][sequences], self._origins["begin"][sequences] + firsts
-        return sequences, firsts, ends - begins
+        firsts = begins - stream.begins[places] + (0 if self._firsts is None else self._firsts[places])
+        return self._sequences[places], firsts, ends - begins
 
     def items_holding(self, sequences: Array) -> Array:
         """The samples that have a piece of one of these sequences of the shard."""
-        if self._origins is not None:
-            sequences = np.flatnonzero(np.isin(self._origins["sequence"], sequences))
         places = np.flatnonzero(np.isin(self._sequences, sequences))
         begins, ends = np.where(places > 0, self._ends[places - 1], 0), self._ends[places]
         begins, ends = begins[begins < ends], ends[begins < ends]

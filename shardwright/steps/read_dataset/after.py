@@ -25,7 +25,7 @@ from shardwright.schemas.manifest import FileRecord, LinkRecord, Manifest
 from shardwright.steps.read_dataset.dividing import DivideFile, Inherited, InputShard
 from shardwright.steps.read_dataset.given import Given, given_by
 from shardwright.steps.read_dataset.launches import in_whole_batches, launches_through, resumed
-from shardwright.storage.checksums import sample_digest
+from shardwright.storage.checksums import sample_digests
 from shardwright.storage.locations import is_url
 from shardwright.writers.views.manifest import view_folder
 
@@ -92,7 +92,8 @@ def find_past(
     launches = launches_through(mixtures[last], direct[last], batch) if batch else ()
     phases, earlier = _earlier(mixtures, direct)
     current: dict[DataFile, list[InputShard]] = defaultdict(list)
-    samples = {data: sample_digest(data) for data in dict.fromkeys(each.ref.data for each in shards)}
+    data = list(dict.fromkeys(each.ref.data for each in shards))
+    samples = dict(zip(data, sample_digests(data), strict=True))
     for each in shards:
         current[_data_file(each.ref.data, samples[each.ref.data])].append(each)
     earlier = _renamed(earlier, list(current))

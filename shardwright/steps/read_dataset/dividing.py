@@ -93,6 +93,7 @@ class DivideFile(Task[Division]):
     phases: int
     shards: tuple[InputShard, ...]  # of the new mixture; none if only a later phase may want the ranges
     drop_partial: bool
+    waits = True  # for two syncs
 
     def describe(self) -> str:
         return f"what was seen of {self.file.name}"

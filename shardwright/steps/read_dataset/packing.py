@@ -43,6 +43,7 @@ class PackShard(Task[tuple[Member, FileRecord, list[LinkRecord]]]):
     preference: bool
     tokens_before: tuple[int, ...]  # in its input's split: before the shard, or before each tier
     tiers: tuple[Tier, ...] = ()
+    waits = True  # a third of its time is the sync of its table
 
     def run(self) -> tuple[Member, FileRecord, list[LinkRecord]]:
         ref = self.ref.without_attributes()

@@ -23,6 +23,7 @@ class IndexTier(Task[tuple[FileRecord, LinkRecord]]):
     place: ViewFolder
     ref: ShardRef
     member: TierMember
+    waits = True
 
     def describe(self) -> str:
         return f"the index of {self.member.stem}"
