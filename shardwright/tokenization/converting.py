@@ -10,7 +10,7 @@ import msgspec
 
 from shardwright.errors import SettingError
 from shardwright.tokenization.known_ranks import Conventions, conventions_of
-from shardwright.tokenization.memos import remembered
+from shardwright.tokenization.memos import recall, remember
 from shardwright.tokenization.ranks import from_ranks, from_tekken, read_tiktoken
 from shardwright.tokenization.sentencepiece_model import from_sentencepiece
 
@@ -56,9 +56,11 @@ def with_stated(text: bytes, pattern: str | None, specials: Mapping[str, int] | 
 
 def as_tokenizer_json(name: str, text: bytes) -> bytes:
     """Converting takes seconds for a large vocabulary, so the result is a memo."""
-    if (found := file_type(text)) is None:
-        return text
-    return remembered(["converted", text], lambda: _convert(name, text, found))
+    if (converted := recall(inputs := ["converted", text])) is None:
+        if (found := file_type(text)) is None:
+            return text
+        remember(inputs, converted := _convert(name, text, found))
+    return converted
 
 
 def _convert(name: str, text: bytes, found: FileType) -> bytes:

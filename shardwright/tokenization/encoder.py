@@ -1,9 +1,9 @@
 """Encodes texts to the IDs of Hugging Face `tokenizers` (the reference), using gigatoken where the two agree."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import groupby
 from typing import Any
 
 import msgspec
@@ -62,8 +62,10 @@ class Encoder:
         return Cutter(self.definition)
 
     @cached_property
-    def _quotable(self) -> re.Pattern[str]:
-        return re.compile("|".join(map(re.escape, sorted(self.definition.specials - self.parse))) or "(?!)")
+    def _quotable(self) -> dict[str, list[str]]:
+        """By their first characters. One regex of Tekken's thousand takes longer to compile than to use."""
+        unparsed = sorted(self.definition.specials - self.parse)
+        return {start: list(tokens) for start, tokens in groupby(unparsed, lambda token: token[:3])}
 
     @cached_property
     def _dtype(self) -> type[np.integer]:
@@ -111,7 +113,7 @@ class Encoder:
 
     def quotes(self, text: str) -> bool:
         """Whether the text holds a special token that isn't parsed."""
-        return self._quotable.search(text) is not None
+        return any(token in text for start, tokens in self._quotable.items() if start in text for token in tokens)
 
     def _encode_exactly(self, text: str) -> Array:
         if not self.is_fast:
