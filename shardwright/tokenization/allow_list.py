@@ -14,13 +14,14 @@ from typing import Any
 import msgspec
 
 from shardwright.tokenization.definition import SPACE_MARK, AddedToken, TokenizerDefinition
-from shardwright.tokenization.kinds import BYTE_LEVEL, NFC, TokenizerKind, kind_of
+from shardwright.tokenization.kinds import BYTE_LEVEL, NFC, PREFIXED_BYTE_LEVEL, TokenizerKind, kind_of
 from shardwright.tokenization.merges import Merge, needed
 
 # The `tokenizers` versions for which the tables in guard.py hold; the end is exclusive.
 SWEPT_VERSIONS = ((0, 22, 1), (0, 24))
 
 _HARMLESS_OPTIONS = {"unk_token", "fuse_unk", "byte_fallback", "ignore_merges"}
+_BRACKETED = re.compile(r"[A-Za-z].*[>\]]")  # no regex of the allow-list leaves this in one word
 
 
 def refusal(definition: TokenizerDefinition) -> str | None:
@@ -59,6 +60,8 @@ def flagged_tokens(definition: TokenizerDefinition, parse: frozenset[str]) -> se
         if token.single_word or token.lstrip or token.rstrip or hides_quotable(token.content):
             return True
         if definition.maker and not token.special:  # sentencepiece adds no space after a user-defined piece
+            return True
+        if _can_become_a_word(token.content, definition):
             return True
         if not token.normalized:
             return False
@@ -113,6 +116,15 @@ def _has_unmade_token(definition: TokenizerDefinition, vocab: Iterable[str], mer
     """If not, `ignore_merges` changes no ID, and only costs a tenth of the encoding time."""
     cut_out = {token.content for token in definition.added if token.content.isascii() and not definition.normalizers}
     return any(len(token) > 1 for token in {*vocab} - {*map("".join, merges)} - cut_out)
+
+
+def _can_become_a_word(content: str, definition: TokenizerDefinition) -> bool:
+    """gigatoken also gives an added token's ID to a word that equals it only after NFC, or with the prefix space."""
+    if PREFIXED_BYTE_LEVEL in definition.pre_tokenizers and content.startswith(" "):
+        return True
+    return (
+        NFC in definition.normalizers and _normalizing_can_make(content, definition) and not _BRACKETED.search(content)
+    )
 
 
 def _normalizing_can_make(content: str, definition: TokenizerDefinition) -> bool:

@@ -112,6 +112,20 @@ def test_characters_that_the_engines_treat_differently(style, text):
     assert_exact(spec, ["plain", text, "é", f"{'many words ' * 60}{text} and more words"])
 
 
+@pytest.mark.parametrize(
+    ("change", "token", "text"),
+    [
+        ({"pre_tokenizer": b.byte_level_split() | {"add_prefix_space": True}}, " qux", "qux"),
+        ({"normalizer": {"type": "NFC"}}, "Kq", "\u212aq"),
+        ({"normalizer": {"type": "NFC"}}, "한국", "\u1112\u1161\u11ab국"),
+    ],
+)
+def test_a_word_that_equals_an_added_token_only_after_the_prefix_space_or_nfc(change, token, text):
+    spec = b.with_token(b.from_merges([]) | change, token)
+    assert unguarded(spec, text) != expected_ids(spec, [text])[0]
+    assert_exact(spec, [text, token, f"a {text}{token}"])
+
+
 def test_a_byte_without_a_token_is_dropped_before_merging():
     spec = b.from_merges([("!", "!")], "smollm2", alphabet=[byte for byte in b.ALPHABET if byte != "Ą"])
     assert expected_ids(spec, ["!\x04!"]) == [[spec["model"]["vocab"]["!!"]]]
