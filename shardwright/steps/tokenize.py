@@ -25,6 +25,7 @@ from shardwright.tokenization.files import MAIN_FILE, TokenizerFiles, find_templ
 from shardwright.tokenization.finishing import QUOTED, Finisher
 from shardwright.tokenization.kinds import adds_space, kind_of
 from shardwright.tokenization.markers import Markers
+from shardwright.tokenization.patterns import skipped_by
 from shardwright.tokenization.summary import Prepared, prepare
 from shardwright.tokenization.text_rows import ByForm, CompletionRows, Convert, MaskedTextRows, PairRows, TextRows
 
@@ -164,6 +165,8 @@ class Tokenize(StreamStep):
         record = record_of(files, prepared)
         for warning in disputes(files, prepared, self.bos == "auto" and not is_chat):
             scope.warn(warning)
+        if self.split_pattern and (skipped := skipped_by(self.split_pattern)):
+            scope.warn(f"`split_pattern` does not match {skipped[:20]!r}. As in tiktoken, such text gives no tokens.")
         if amended:  # the identity stays that of tokenizer.json, so that all datasets of one tokenizer can be mixed
             bare = prepare(found, "text", False, False)
             record = record.model_copy(update={"identity": bare.encoder.definition.identity})

@@ -11,11 +11,12 @@ import msgspec
 from shardwright.errors import SettingError
 from shardwright.tokenization.known_ranks import Conventions, conventions_of
 from shardwright.tokenization.memos import recall, remember
+from shardwright.tokenization.patterns import check_pattern
 from shardwright.tokenization.ranks import from_ranks, from_tekken, read_tiktoken
 from shardwright.tokenization.sentencepiece_model import from_sentencepiece
 
 _STATED = b"#stated "  # begins a line that puts the settings before a tiktoken file's own
-_RANK = re.compile(rb"\s*[A-Za-z0-9+/]+=* \d+\r?\n")
+_RANK = re.compile(rb"\s*[A-Za-z0-9+/]+=*[ \t]+\d+[ \t]*[\r\n]")
 _PIECE = re.compile(rb"\n[^\x00-\x02]\n.+?\x15", re.DOTALL)  # the first piece's text, and the tag of its score
 
 
@@ -90,7 +91,7 @@ def _from_tiktoken(name: str, text: bytes) -> bytes:
         )
     used = known or Conventions("", {})
     if pattern is not None:
-        _check_pattern(pattern)
+        check_pattern(pattern)
         used = replace(used, pattern=pattern)
     try:
         return from_ranks(
@@ -99,12 +100,3 @@ def _from_tiktoken(name: str, text: bytes) -> bytes:
     except ValueError as error:
         remedy = "Check it and `special_token_ids`."
         raise SettingError("tokenizer", f"{name} is not a usable {FileType.TIKTOKEN}: {error}. {remedy}") from error
-
-
-def _check_pattern(pattern: str) -> None:
-    from tiktoken import Encoding
-
-    try:
-        Encoding("", pat_str=pattern, mergeable_ranks={b"a": 0}, special_tokens={})
-    except ValueError as error:
-        raise SettingError("split_pattern", f"tiktoken refuses this regex ({error}).") from error

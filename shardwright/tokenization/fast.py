@@ -33,10 +33,11 @@ class FastEngine:
         # Each added token and each byte may have a flag ID. Casting while joining saves a pass.
         self._dtype = np.uint16 if definition.vocab_size + len(definition.added) + 256 < 1 << 16 else np.uint32
         self._file = remembered(["fast copy", definition.text, sorted(parse)], lambda: fast_copy(definition, parse))
+        nfc_first = bool(definition.maker and definition.maker.nfc)
         self._guard = (
             None
             if kind is TokenizerKind.BYTE_FALLBACK
-            else Guard(NFC in definition.normalizers, kind is TokenizerKind.DIGITS)
+            else Guard(NFC in definition.normalizers, kind is TokenizerKind.DIGITS, nfc_first)
         )
         self._least_ceiling = int(np.interp(definition.vocab_size, [*_CEILINGS], [*_CEILINGS.values()]))
         self._unchecked = self._ceiling = 0

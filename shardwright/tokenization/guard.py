@@ -11,6 +11,7 @@ _CLASSED_DIFFERENTLY = (
     "295 88F C5C CDC 1ACF-1AEB A7CE-A7D4 A7F1 10940-1CFFF 1E000-1EFFF 2B73A-2B73F 2CEA2-2CEAD 323B0-33479"
 )
 _COMPOSED_DIFFERENTLY = "7FD 897-89F 8CA-8D3 9FE C3C D3B-D3C EBA 1715 1ABF-1ACE 1DF6-1DFA A82C"
+_STROKE = "338"  # NFC joins it to a `<`, `=` or `>` before it
 
 _SAFE, _RISKY, _UNASKED = range(3)
 _CHARACTERS_AT_ONCE = 1 << 17  # so that the copies stay in the processor's cache
@@ -21,12 +22,13 @@ class Guard:
 
     With `numerals`, these include texts with a non-ASCII numeral. What counts as a numeral depends on how
     `tokenizers` was built. Testing every character takes a second, so each is tested when first seen.
+    With `nfc_first`, the reference normalizes before it looks for special tokens, so a mark can undo one.
     """
 
-    def __init__(self, nfc: bool, numerals: bool) -> None:
+    def __init__(self, nfc: bool, numerals: bool, nfc_first: bool = False) -> None:
         self._table = np.full(0x110000, _UNASKED if numerals else _SAFE, np.uint8)
         leads = set()
-        for span in f"{_CLASSED_DIFFERENTLY} {_COMPOSED_DIFFERENTLY if nfc else ''}".split():
+        for span in f"{_CLASSED_DIFFERENTLY} {_COMPOSED_DIFFERENTLY * nfc} {_STROKE * nfc_first}".split():
             low, _, high = span.partition("-")
             first, last = int(low, 16), int(high or low, 16)
             self._table[first : last + 1] = _RISKY

@@ -61,13 +61,14 @@ def from_ranks(
     merges = merges_of(vocab)
     if sorted(specials.values()) != list(range(len(vocab), len(ids))):  # else `tokenizers` would renumber them
         vocab |= specials
-    # The library normalizes before it looks for special tokens, and NFC makes these three from other characters.
-    composable = nfc and any(not token.isascii() or {*token} & {*"K;`"} for token in specials)
+    # The library normalizes before it looks for special tokens. NFC makes these three from other characters, and joins
+    # many a mark to a last letter.
+    composable = nfc and any(not token.isascii() or {*token} & {*"K;`"} or token[-1].isalpha() for token in specials)
     maker = Maker(
         "tiktoken",
         specials.get(bos or ""),
         specials.get(eos or ""),
-        inexact="normalizing can make one of its special tokens" if composable else None,
+        inexact="normalizing can make or undo one of its special tokens" if composable else None,
         pattern=pattern,
         nfc=nfc,
     )

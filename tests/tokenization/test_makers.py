@@ -1,19 +1,21 @@
 """Tokenizers that come as a tekken.json, a tiktoken file or a SentencePiece model."""
 
 import json
+import unicodedata
 
 import numpy as np
 import pytest
 
 from shardwright.errors import RunError, SettingError
 from shardwright.tokenization import encoder
-from shardwright.tokenization.converting import as_tokenizer_json
+from shardwright.tokenization.converting import as_tokenizer_json, with_stated
 from shardwright.tokenization.makers import MakerEngine
 from shardwright.tokenization.patterns import REGEXES
+from shardwright.tokenization.ranks import from_ranks
 from tests.tokenization import builders as b
 from tests.tokenization import maker_files as m
 from tests.tokenization.chat_styles import assistant, build, mask, user
-from tests.tokenization.helpers import as_lists, fuzz, make_stage, run
+from tests.tokenization.helpers import as_lists, fuzz, make_encoder, make_stage, run
 from tests.tokenization.maker_files import saved, started
 
 FAST = {"tekken", "tiktoken", "bpe", "user-defined"}
@@ -87,6 +89,8 @@ DAMAGED = {
     "line 2 repeats a token": lambda: (b"IQ== 0\nIQ== 1\n", STATED),
     "no token for the byte 0x00": lambda: (b"IQ== 0\n", STATED),
     "two tokens have the ID 7": lambda: (m.tiktoken_file(m.ranks()), STATED | {"special_token_ids": {b.END: 7}}),
+    "which decodes, refuses": lambda: (m.tiktoken_file(m.ranks()), STATED | {"split_pattern": "(?s)."}),
+    "can match no characters": lambda: (m.tiktoken_file(m.ranks()), STATED | {"split_pattern": r"\w*|\W"}),
     "tiktoken refuses this regex": lambda: (m.tiktoken_file(m.ranks()), STATED | {"split_pattern": "("}),
     "only for a tiktoken file": lambda: (m.tekken_file().encode(), STATED),
     "truncated": lambda: (m.tekken_file().encode()[:-99], {}),
@@ -106,6 +110,30 @@ def test_a_damaged_file_or_a_wrong_setting(tmp_path, message):
     (tmp_path / "other.model").write_bytes(m.sentencepiece_model("bpe"))  # which must not stand in for it
     with pytest.raises(SettingError, match=message):
         make_stage(tmp_path, **settings)
+
+
+def test_a_pattern_that_drops_text_draws_a_warning(tmp_path):
+    (tmp_path / "tokenizer.model").write_bytes(m.tiktoken_file(m.ranks()))
+    assert not warnings_for(tmp_path, **STATED)
+    warning = warnings_for(tmp_path, **STATED | {"split_pattern": r"[^\n]+"})
+    assert r"does not match '\n'" in warning
+
+
+@pytest.mark.parametrize(("old", "new"), [(b" ", b"\t"), (b"\n", b"\r\n"), (b"\n", b" \n")])
+def test_a_tiktoken_file_may_have_any_whitespace_that_the_library_takes(old, new):
+    text, stated = m.tiktoken_file(m.ranks()), STATED.values()
+    expected = as_tokenizer_json("a", with_stated(text, *stated))
+    assert as_tokenizer_json("a", with_stated(text.replace(old, new), *stated)) == expected
+
+
+@pytest.mark.parametrize(("token", "mark", "is_fast"), [("<|a|>", "\u0338", True), ("<|a", "\u0301", False)])
+def test_a_mark_undoes_a_special_token_where_the_maker_normalizes_first(token, mark, is_fast):
+    ranks = {bytes([byte]): byte for byte in range(256)}
+    text = from_ranks(ranks, REGEXES["qwen2"], {token: 256}, nfc=True)
+    encoder = make_encoder(json.loads(text), "parse")
+    assert (encoder.choose_fast() is None) == is_fast
+    undone = unicodedata.normalize("NFC", token + mark).encode()
+    assert as_lists(encoder.encode([token + mark, f"{token} "]).ids) == [[*undone], [256, 32]]
 
 
 def test_which_file_of_a_folder_is_the_tokenizer(tmp_path):
