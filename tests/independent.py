@@ -132,3 +132,25 @@ def contents(data):
         | {kind: getattr(document, kind) for kind in KINDS if getattr(document, kind)}
         for document in map(data.document, range(data.num_documents))
     ]
+
+
+def write_llm_c(path, tokens, dtype="uint16", magic=None):
+    """`magic=20240520` with uint32 is what one fork writes."""
+    magic = magic or {"uint16": 20240520, "uint32": 20240801}[dtype]
+    header = pack("i", [magic, 1 if magic == 20240520 else 7, len(tokens), *[0] * 253])
+    return _write(path, header + pack(LETTERS[dtype], tokens))
+
+
+def read_llm_c(path):
+    """As strict as llm.c's own loaders."""
+    content = Path(path).read_bytes()
+    magic, version, count, *rest = struct.unpack("<256i", content[:1024])
+    assert count > 0 and not any(rest)
+    return list(struct.unpack(f"<{count}{ {(20240520, 1): 'H', (20240801, 7): 'I'}[magic, version] }", content[1024:]))
+
+
+def write_fairseq(prefix, sequences, dtype="uint16"):
+    starts, lengths = _write_data(prefix, sequences, dtype)
+    header = b"MMIDIDX\0\0" + struct.pack("<QBQ", 1, (CODES | {"uint32": 9, "uint64": 10})[dtype], len(lengths))
+    _write(f"{prefix}.idx", header + pack("i", lengths) + pack("q", starts))
+    return Path(prefix)

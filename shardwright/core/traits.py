@@ -29,6 +29,7 @@ class HeldOut(NamedTuple):
     step: str | None = None  # None if that happened outside this pipeline
     seed: int | None = None
     folder: str = ""  # of the opened dataset whose manifest tells this
+    by_name: bool = False  # only the names of opened files say so
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,11 +81,13 @@ class Traits:
         return replace(self, with_spans=Presence.MAYBE) if self.with_spans is Presence.SOME else self
 
     def split_by(self, step: str | None, sizes: Mapping[str, object], seed: int) -> Self:
-        """With these splits held out. Documents are split once, and every later step keeps that."""
+        """With these splits held out. Documents are split once, and every later step keeps that.
+
+        Files that are held out by name stay so, and the new splits are drawn from the rest.
+        """
         if not sizes:
             return self
-        if self.held_out:
-            first = self.held_out[0]
+        if first := next((rule for rule in self.held_out if not rule.by_name), None):
             how = f"by {first.step!r}. Keep `splits` in one of them"
             how = how if first.step else f"and has {next(iter(first.sizes))!r}. Remove `splits` to keep those"
             raise SettingError("splits", f"the input is already split, {how}.")
@@ -94,7 +97,7 @@ class Traits:
                 "the input repeats documents, and a held-out split must have each only once. Move `splits` to the "
                 "reindex step that has `repeat`, or to an earlier step.",
             )
-        return replace(self, held_out=(HeldOut(dict(sizes), step, seed),))
+        return replace(self, held_out=(HeldOut(dict(sizes), step, seed), *self.held_out))
 
     def sampled(self, sequence_length: int, packing: str, preference: bool) -> Self:
         """For a mixture of these documents."""

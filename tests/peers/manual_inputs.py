@@ -11,7 +11,7 @@ import zstandard
 from tokenizers import Tokenizer
 
 import shardwright
-from tests.independent import write_legacy, write_megatron, write_raw
+from tests.independent import write_legacy, write_llm_c, write_megatron, write_raw
 from tests.project import encoded, json_lines
 from tests.tokenization.maker_files import ranks, tiktoken_file
 
@@ -68,4 +68,7 @@ def _token_files(folder, texts, many):
     gpt2 = Tokenizer.from_pretrained("openai-community/gpt2")
     ids = [[*found.ids, gpt2.token_to_id("<|endoftext|>")] for found in gpt2.encode_batch(texts)]
     write_raw(folder / "train.bin", list(itertools.chain(*ids)))
+    stream = [token for each in ids for token in (each[-1], *each[:-1])]
+    write_llm_c(folder / "fineweb10B/fineweb_val_000000.bin", stream[:3000])
+    write_llm_c(folder / "fineweb10B/fineweb_train_000001.bin", stream[3000:])
     pq.write_table(pa.table({"input_ids": ids, "spans": [[[0, 2]]] * len(ids)}), folder / "data/ids.parquet")

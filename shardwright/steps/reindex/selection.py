@@ -50,6 +50,8 @@ class Verdict(Choice):
     def splits(self, documents: ScanRange) -> Array:
         if not self.split_ends:
             return super().splits(documents)
+        if documents.ref.split != TRAIN:
+            return np.full(len(documents), len(self.split_ends))
         hashes = documents.load("hashes", "<u8")
         return sum((hashes >= end for _, end in self.split_ends), np.zeros(len(documents), np.int64))
 
@@ -92,6 +94,8 @@ class SplitOrder(Ranking):
     floor: int
 
     def ranked(self, documents: ScanRange, earlier: Sequence[Array]) -> Iterator[Ranked]:
+        if documents.ref.split != TRAIN:
+            return
         hashes = documents.load("hashes", "<u8")
         at = np.flatnonzero((self.verdict.fates(documents) == Fate.KEPT) & (hashes >= self.floor))
         yield Ranked(hashes[at], _sizes(documents)[at])

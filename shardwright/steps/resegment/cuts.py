@@ -78,8 +78,8 @@ class Breaker:
             start, length = start + int(begins[-1]) * width, length - int(begins[-1])
 
 
-def pieces_after(shard: Shard, starts: Array, lengths: Array, id: int) -> Iterator[Pieces]:
-    """Each range, cut after every `id`. No range may be empty."""
+def pieces_at(shard: Shard, starts: Array, lengths: Array, id: int, before: bool) -> Iterator[Pieces]:
+    """Each range, cut after every `id`, or else `before` it. No range may be empty."""
     width = shard.dtype.itemsize
     carried = 0  # tokens of the current piece that lay in earlier blocks
     for blocks in even_pieces(starts, lengths, width, tuning.TOKEN_BLOCK, 0):
@@ -87,8 +87,13 @@ def pieces_after(shard: Shard, starts: Array, lengths: Array, id: int) -> Iterat
         for first, last in groups(blocks.lengths, tuning.TOKEN_BLOCK):
             block_starts, sizes = blocks.starts[first:last], blocks.lengths[first:last]
             offsets = offsets_of(sizes)
-            closes = _is_any_of(shard.tokens(block_starts, sizes), [id])
-            closes[offsets[1:][closes_range[first:last]] - 1] = True
+            if before:  # each block is read one token further on, which at a range's end there may not be
+                inside = ~closes_range[first:last]
+                ahead = _is_any_of(shard.tokens(block_starts + width, sizes - 1 + inside), [id])
+                closes = np.insert(ahead, offsets_of(sizes - 1 + inside)[1:][~inside], True)
+            else:
+                closes = _is_any_of(shard.tokens(block_starts, sizes), [id])
+                closes[offsets[1:][closes_range[first:last]] - 1] = True
             ends = np.flatnonzero(closes) + 1
             if not len(ends):
                 carried += int(offsets[-1])

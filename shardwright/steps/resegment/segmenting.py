@@ -13,12 +13,19 @@ from shardwright.errors import DataError
 from shardwright.formats.shard import Shard
 from shardwright.reading.refs import ShardRef
 from shardwright.schemas.manifest import ShardRecord
-from shardwright.steps.resegment.cuts import Breaker, pieces_after
+from shardwright.steps.resegment.cuts import Breaker, pieces_at
 from shardwright.writers.views.writer import ViewFolder, ViewWriter, refuse_sections
 
 
 @dataclass(frozen=True)
-class ResegmentShard(Task[tuple[ShardRecord | None, str]]):
+class Resegmented:
+    record: ShardRecord | None
+    dtype: str
+    edges: tuple[int, int] | None  # for `by: token`, the first and last ID of a file that does not mark documents
+
+
+@dataclass(frozen=True)
+class ResegmentShard(Task[Resegmented]):
     place: ViewFolder
     ref: ShardRef
     by: str
@@ -26,8 +33,9 @@ class ResegmentShard(Task[tuple[ShardRecord | None, str]]):
     overlap: int
     break_after: Sequence[int]
     token: int
+    before: bool
 
-    def run(self) -> tuple[ShardRecord | None, str]:
+    def run(self) -> Resegmented:
         shard, ref = self.ref.open(), self.ref
         refuse_sections(ref, shard.sections)
         writer = ViewWriter(self.place, ref, shard, ref.name, ref.split, renumber=self.by in ("token", "window"))
@@ -37,14 +45,14 @@ class ResegmentShard(Task[tuple[ShardRecord | None, str]]):
             _by_document(shard, writer)
         else:
             self._across_documents(shard, writer)
-        return writer.finish(), writer.dtype
+        return Resegmented(writer.finish(), writer.dtype, _edges(shard) if self.by == "token" else None)
 
     def describe(self) -> str:
         return f"resegmenting {self.ref.name}"
 
     def _cut(self, shard: Shard, starts: Array, lengths: Array) -> Iterator[Pieces]:
         if self.by == "token":
-            return pieces_after(shard, starts, lengths, self.token)
+            return pieces_at(shard, starts, lengths, self.token, self.before)
         if self.break_after:
             return Breaker(shard, self.max_tokens, self.overlap, self.break_after).pieces(starts, lengths)
         return even_pieces(starts, lengths, shard.dtype.itemsize, self.max_tokens, self.overlap)
@@ -90,6 +98,14 @@ class ResegmentShard(Task[tuple[ShardRecord | None, str]]):
                 places = before[pieces.range] + (pieces.starts - starts[pieces.range]) // shard.dtype.itemsize
                 writer.add_documents(np.ones(len(places), np.int64), owners.at(places) if self.ref.trace else places)
             owners.passed += int(before[-1])
+
+
+def _edges(shard: Shard) -> tuple[int, int] | None:
+    if shard.format.marks_documents or not shard.num_tokens:
+        return None
+    (start,), (length,) = shard.entries(0, 1)
+    first, last = shard.tokens(start + np.array([0, length - 1]) * shard.dtype.itemsize, np.ones(2, np.int64))
+    return int(first), int(last)
 
 
 def has_pairs(shard: Shard) -> bool:

@@ -19,6 +19,7 @@ from shardwright.core.splits import Splitter
 from shardwright.core.stream import FusedStages
 from shardwright.core.work import Shared, Task
 from shardwright.formats.appender import PartWriter, part_files
+from shardwright.reading.refs import TRAIN
 from shardwright.sources.units import Unit
 from shardwright.storage.durable import create, write_whole
 from shardwright.writers.shards.attributes.values import NoValues, SavedValues, Values, save
@@ -211,9 +212,13 @@ def _narrowed(documents: Documents, dtype: np.dtype[np.integer]) -> Documents:
 
 @dataclass(frozen=True)
 class SplitExtent(MakePart):
-    """Divides stored documents among the splits."""
+    """Divides stored documents among the splits, unless they are held out already."""
 
     documents: Readable
+    split: str = TRAIN
+
+    def _divided(self, documents: Documents) -> Iterable[tuple[str, Documents]]:
+        return super()._divided(documents) if self.split == TRAIN else [(self.split, documents)]
 
     def _documents(self, tally: Tally) -> Iterator[Documents]:
         return self.documents.batches()

@@ -14,6 +14,7 @@ from shardwright.core.step import Stage
 from shardwright.core.stream import through
 from shardwright.core.work import Shared
 from shardwright.errors import DataError
+from shardwright.reading.refs import TRAIN
 from shardwright.schemas.inputs import InputRecord
 from shardwright.writers.shards.attributes.last_pass import LastPass
 from shardwright.writers.shards.attributes.values import Types, Values
@@ -50,14 +51,14 @@ class RunStages(MakePart):
                 yield result
 
     def _divided(self, documents: Documents) -> Iterable[tuple[str, Documents]]:
-        return super()._divided(documents) if self.settings.splitter.shares else [(self.split, documents)]
+        return super()._divided(documents) if self.split == TRAIN else [(self.split, documents)]
 
     def describe(self) -> str:
         return self.subject
 
 
 class StagedFeed(ExtentFeed[_Counts]):
-    """Documents stay in their splits, unless `parts` makes new ones. `key` sets its parts apart from other feeds'."""
+    """`parts` may divide `train` among new splits. `key` sets its parts apart from other feeds'."""
 
     def __init__(
         self,

@@ -56,7 +56,10 @@ class StoredFeed(ExtentFeed[dict[str, Saved]]):
                 self._receipts.append({split: Saved(len(extent), None, 0)})
                 yield Increment({split: extent}, self._receipts[-1])
             return
-        tasks = [SplitExtent(self._parts, checksum_json([self._name, number]), cut) for number, (_, cut) in missing]
+        tasks = [
+            SplitExtent(self._parts, checksum_json([self._name, number]), cut, split)
+            for number, (split, cut) in missing
+        ]
         for task, part in zip(tasks, self._work.map(tasks), strict=True):
             self._receipts.append(task.saved(part))
             self._work.progress("splitting", len(self._receipts), len(self._cuts), "parts")

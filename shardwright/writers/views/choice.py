@@ -140,11 +140,15 @@ def write_choice(
         reasons = ", ".join(f"{reason}: {count:,}" for reason, count in dropped.items())
         raise DataError(f"{job.name} would be empty: every document was dropped ({reasons}). Loosen the settings.")
     filled = {shard.split for shard in shards}
+    emptied = {own[0].ref.split for own in ranges} - filled
+    named = emptied & {split for rule in job.traits.held_out if rule.by_name for split in rule.sizes}
+    for split in sorted(named):  # no setting asked for these
+        job.reporter.warn(f"{job.name} has no split {split!r}, as all its documents were dropped.")
     if choice.new_splits:
         check_filled(job.name, [*choice.new_splits, TRAIN], filled, sum(shard.documents for shard in shards))
-    elif emptied := sorted({own[0].ref.split for own in ranges} - filled):
+    elif emptied - named:
         raise DataError(
-            f"{job.name}: the split {emptied[0]!r} would be empty, as all its documents were dropped. "
+            f"{job.name}: the split {min(emptied - named)!r} would be empty, as all its documents were dropped. "
             "Loosen the settings, or take only `train` with `open`; reindex also has `apply_to: train`."
         )
     rows_read = sum(len(documents) for own in ranges for documents in own)

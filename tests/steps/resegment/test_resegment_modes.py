@@ -29,11 +29,13 @@ def cut(tokens, max_tokens, overlap=0, break_after=()):
     return [*pieces, tokens]
 
 
-def cut_after(tokens, token):
+def cut_at(tokens, token, cut):
     pieces = [[]]
     for each in tokens:
+        if each.id == token and cut == "before":
+            pieces.append([])
         pieces[-1].append(each)
-        if each.id == token:
+        if each.id == token and cut == "after":
             pieces.append([])
     return [piece for piece in pieces if piece]
 
@@ -55,7 +57,7 @@ def reference(documents, traced, by, **settings):
             return None
         return [Document(d.id, [joined(d)] if d.sequences else []) for d in documents]
     stream = [token._replace(source=d.id) for d in documents for token in joined(d)]
-    pieces = [piece for run in runs(stream) for piece in (cut if by == "window" else cut_after)(run, **settings)]
+    pieces = [piece for run in runs(stream) for piece in (cut if by == "window" else cut_at)(run, **settings)]
     return [Document(p[0].source if traced else f"c/doc-{n}", [p]) for n, p in enumerate(pieces)] or None
 
 
@@ -102,7 +104,8 @@ def random_input(rng, kind, project):
 
 def random_settings(rng, by):
     if by in ("document", "token"):
-        return {"token": rng.choice([0, 0, END, END, 70_000])} if by == "token" else {}
+        marker = {"token": rng.choice([0, 0, END, END, 70_000]), "cut": rng.choice(["after", "before"])}
+        return marker if by == "token" else {}
     size = rng.choice([1, 2, 3, 5, 9])
     listed = rng.choice([[], [], [END], [0, END, 70_000], [*range(20)], [70_000]])
     return {"max_tokens": size, "overlap": rng.choice([0, rng.randrange(size)]), "break_after": listed}
