@@ -7,6 +7,7 @@ import numpy as np
 
 from shardwright import tuning
 from shardwright.batches.ragged import Array
+from shardwright.storage.files import map_bytes
 
 if TYPE_CHECKING:  # readers import this module, and pathlib is slow to load
     from pathlib import Path
@@ -19,10 +20,10 @@ def write_array(file: IO[bytes], values: Array, dtype: str | np.dtype[np.generic
 class Column:
     """Small columns stay in memory. Larger ones spill to a nameless file in `folder`, so a crash leaves no file."""
 
-    def __init__(self, folder: "Path", dtype: str) -> None:
+    def __init__(self, folder: "Path | None", dtype: str) -> None:
         from tempfile import SpooledTemporaryFile
 
-        self._file = SpooledTemporaryFile(tuning.COLUMN_BYTES, dir=str(folder))  # noqa: SIM115
+        self._file = SpooledTemporaryFile(tuning.COLUMN_BYTES, dir=str(folder) if folder else None)  # noqa: SIM115
         self._dtype = dtype
 
     def __del__(self) -> None:
@@ -30,6 +31,15 @@ class Column:
 
     def append(self, values: Array) -> None:
         write_array(self._file, values, self._dtype)
+
+    def held(self) -> Array:
+        """All the values, which outlive the column. Those that were spilled are mapped, and so can be paged out."""
+        size = self._file.tell()
+        self._file.seek(0)
+        if size <= tuning.COLUMN_BYTES:
+            return np.frombuffer(self._file.read(), self._dtype)
+        self._file.flush()
+        return map_bytes(self._file.fileno(), size).view(self._dtype)
 
     def copy_to(self, file: IO[bytes], dtype: str | None = None) -> None:
         self._file.seek(0)
@@ -67,7 +77,7 @@ class PackedColumn(Column):
 class OffsetColumn(Column):
     """Takes lengths, and stores 0 followed by their running total."""
 
-    def __init__(self, folder: "Path", dtype: str = "<i8") -> None:
+    def __init__(self, folder: "Path | None", dtype: str = "<i8") -> None:
         super().__init__(folder, dtype)
         self.count = self.total = 0
         super().append(np.zeros(1, np.int64))

@@ -1,9 +1,10 @@
 """What a format is: how to recognise, read and write it, and what it can hold."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
+from types import MappingProxyType
 from typing import IO, TYPE_CHECKING, Any
 
 if TYPE_CHECKING:  # readers import this module, and pathlib is slow to load
@@ -13,6 +14,9 @@ if TYPE_CHECKING:  # readers import this module, and pathlib is slow to load
     from shardwright.formats.fast_llm.section import SectionWriter
     from shardwright.formats.shard import Shard
     from shardwright.storage.files import Storage
+
+# The roles of the side files that a format may have. For the mask, see `mask.py`.
+INDEX, MASK, METADATA = "index", "mask", "metadata"
 
 
 @dataclass(eq=False, repr=False)
@@ -27,6 +31,17 @@ class Unsealed:
     sections: Mapping[str, "SectionWriter"]
 
 
+@dataclass(eq=False, repr=False)
+class Written:
+    """What decides whether a format's own readers will understand a new dataset."""
+
+    name: str
+    tokenizer: str | None
+    end_marker: int | None  # if every document is known to end in one
+    held_out: Sequence[str]  # the splits besides `train`, if that is there too
+    masked_tokens: int
+
+
 class Format(ABC):
     """A subclass states what its files can hold. Whatever it does not state is refused, so nothing is lost."""
 
@@ -34,8 +49,11 @@ class Format(ABC):
     title: str  # in sentences, as in "Megatron files"
     data_suffix: str
     index_suffix: str | None = None  # None if the data file is all there is
+    other_suffixes: Mapping[str, str] = MappingProxyType({})  # of its other side files, by role; any may be absent
+    shares_suffixes = False  # files that are no corpus have them too, so a folder must hold a pair that it `owns`
 
     dtypes: tuple[str, ...] = ()  # those that it is written in, the widest last; none if it is only read
+    vocabulary_dtypes: tuple[str, ...] = ()  # if its readers assume the first of these that fits the vocabulary
     header = b""  # what comes before the first token
     data_is_only_tokens = False  # if so, the data file's checksum is taken while the tokens are written
 
@@ -44,6 +62,24 @@ class Format(ABC):
     holds_sections = False  # Fast-LLM's, such as image patches
     marks_documents = True  # or else the whole file is one document
     longest_sequence: int | None = None
+
+    @property
+    def side_suffixes(self) -> dict[str, str]:
+        """By role, the index first. Each takes the place of `data_suffix`."""
+        return ({INDEX: self.index_suffix} if self.index_suffix else {}) | dict(self.other_suffixes)
+
+    def side_names(self, data: str, role: str) -> list[str]:
+        """Where the side file of a data file with our suffix may lie."""
+        return [data.removesuffix(self.data_suffix) + self.side_suffixes[role]]
+
+    def data_names(self, side: str) -> list[str]:
+        """Where the data file may lie, if this is the name of a side file."""
+        suffixes = filter(side.endswith, self.side_suffixes.values())
+        return [side.removesuffix(suffix) + self.data_suffix for suffix in suffixes]
+
+    def owns(self, data: "Storage", index: "Storage") -> bool:
+        """Whether two files with its suffixes are meant to be of this format, even if they are damaged."""
+        return True
 
     @abstractmethod
     def recognises(self, data: "Storage", index: "Storage | None") -> bool:
@@ -56,6 +92,18 @@ class Format(ABC):
     def finish(self, shard: Unsealed) -> None:
         """Write all that follows the tokens. Every format with `dtypes` defines this."""
         raise NotImplementedError(f"{self.title} files are only read")
+
+    def read_metadata(self, shard: "Shard", metadata: "Storage") -> None:
+        """Check the shard against the file, and note what it adds. A format with `METADATA` defines this."""
+        raise NotImplementedError
+
+    def metadata(self, tokenizer: str | None, dtype: str, tokens: int) -> bytes:
+        """That file, for a new shard."""
+        raise NotImplementedError
+
+    def cautions(self, written: Written) -> Iterator[str]:
+        """How its own readers could go wrong on a new dataset, and what to do about it."""
+        return iter(())
 
     def describe(self, shard: "Shard") -> str:
         """For `inspect`."""

@@ -8,6 +8,7 @@ import numpy as np
 from shardwright.batches.ragged import Array
 from shardwright.errors import DataError
 from shardwright.formats.format import Format, instance_of
+from shardwright.formats.npy import first_token
 from shardwright.formats.shard import Shard
 from shardwright.storage.faults import Fault, damaged
 from shardwright.storage.files import Storage
@@ -17,7 +18,7 @@ class RawShard(Shard):
     """Bare tokens with no index: one document, which `resegment` can cut."""
 
     def __init__(self, name: str, data: Storage, dtype: np.dtype[Any]) -> None:
-        self._start = _skip_npy_header(data, dtype)
+        self._start = first_token(data, dtype)
         self.num_tokens, spare = divmod(data.size - self._start, dtype.itemsize)
         if spare:
             cause = f"{data.size - self._start:,} bytes are not a whole number of {dtype.name} tokens"
@@ -36,20 +37,6 @@ class RawShard(Shard):
     def sequence_reader(self) -> Callable[[int], Array]:
         whole = self.data.mapped()
         return super().sequence_reader() if whole is None else lambda _: whole[self._start :].view(self.dtype)
-
-
-def _skip_npy_header(data: Storage, dtype: np.dtype[Any]) -> int:
-    """Some `.npy` token files are bare and some are real; a real one's header must not be read as tokens."""
-    head = data.head(1 << 12)
-    if not head.startswith(b"\x93NUMPY"):
-        return 0
-    text = 10 if head[6:7] == b"\x01" else 12
-    start = text + int.from_bytes(head[8:text], "little")
-    described = head[text:start].decode("latin-1")
-    if start > len(head) or f"'{dtype.str}'" not in described or "'fortran_order': False" not in described:
-        cause = f"this NumPy array does not hold {dtype.name} in row order: {described.strip()[:100]!r}"
-        raise damaged(data.location, "header", cause, "Give the dtype that the header names.")
-    return start
 
 
 def token_dtype(dtype: Any) -> np.dtype[Any]:

@@ -4,10 +4,12 @@ import re
 from typing import TypeVar
 
 from shardwright.errors import DataError
+from shardwright.formats.datatrove import DATATROVE
 from shardwright.formats.fast_llm.format import FAST_LLM
 from shardwright.formats.format import Format, instance_of
 from shardwright.formats.legacy import LEGACY
 from shardwright.formats.megatron.format import MEGATRON
+from shardwright.formats.olmo.format import OLMO
 from shardwright.formats.raw import RAW
 from shardwright.formats.shard import Shard
 from shardwright.storage.faults import damaged
@@ -16,7 +18,7 @@ from shardwright.storage.files import Storage
 F = TypeVar("F", bound=type[Format])
 
 _TEXT = re.compile(r"\.(jsonl?|parquet|arrow|csv|tsv|txt)(\.(gz|zst|bz2|xz))?$")
-_FORMATS = {format.name: format for format in (MEGATRON, FAST_LLM, LEGACY, RAW)}
+_FORMATS = {format.name: format for format in (MEGATRON, FAST_LLM, LEGACY, DATATROVE, OLMO, RAW)}
 
 
 def register(kind: F) -> F:
@@ -36,15 +38,15 @@ def writable() -> list[Format]:
     return [format for format in _FORMATS.values() if format.dtypes]
 
 
-def suffixes() -> tuple[str, ...]:
-    """Of every file that belongs to a corpus."""
-    both = (suffix for format in _FORMATS.values() for suffix in (format.data_suffix, format.index_suffix))
+def every_format() -> list[Format]:
+    return list(_FORMATS.values())
+
+
+def suffixes(shared: bool = True) -> tuple[str, ...]:
+    """Of every data file and index. Without `shared`, only those that no other kind of file has."""
+    formats = [format for format in _FORMATS.values() if shared or not format.shares_suffixes]
+    both = (suffix for format in formats for suffix in (format.data_suffix, format.index_suffix))
     return tuple(dict.fromkeys(filter(None, both)))
-
-
-def paired_suffixes() -> dict[str, str]:
-    """For each suffix of a data file that has an index, the suffix of that index."""
-    return {format.data_suffix: format.index_suffix for format in _FORMATS.values() if format.index_suffix}
 
 
 def _candidates(index: Storage | None) -> list[Format]:
@@ -69,7 +71,9 @@ def format_of(data: Storage, index: Storage | None, dtype: str | None) -> Format
     if _TEXT.search(data.location):
         remedy = "Tokenize it first: `shardwright init` starts a pipeline for its folder."
         raise damaged(data.location, "", "its name is that of a source file, not tokens", remedy)
-    remedy = "Put its .idx beside it, name one with index_file, or give dtype to read it as bare tokens."
+    paired = (each for each in _FORMATS.values() if each.index_suffix and data.location.endswith(each.data_suffix))
+    suffix = next(paired, MEGATRON).index_suffix
+    remedy = f"Put its {suffix} beside it, name one with index_file, or give dtype to read it as bare tokens."
     raise damaged(data.location, "", "it has no index and is not a Fast-LLM file", remedy)
 
 

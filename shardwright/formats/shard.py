@@ -22,6 +22,7 @@ from shardwright.storage.files import Storage
 
 if TYPE_CHECKING:
     from shardwright.formats.attributes import AttributeSource
+    from shardwright.formats.mask import MaskSpans
 
 
 class SpanSource(Protocol):
@@ -55,6 +56,9 @@ class Shard(ABC):
     """
 
     format: Format  # set by `Format.open`
+    ids_in_index = False  # its `origins` come from an index, its own or the one beneath a view
+    tokenizer_name: str | None = None  # as its own files give it
+    mask: "MaskSpans | None" = None  # the source of its spans, if that is a mask
     first_document = 0  # the number that the file gives to this shard's document 0
 
     def __init__(self, name: str, data: Storage, dtype: np.dtype[Any], documents: int, sequences: int) -> None:
@@ -101,7 +105,8 @@ class Shard(ABC):
 
     @property
     def span_kinds(self) -> tuple[str, ...]:
-        return tuple(self.spans)
+        """A mask may well mask nothing, and is then read to its end."""
+        return () if self.mask and not self.mask.masks_any else tuple(self.spans)
 
     @cached_property
     def num_tokens(self) -> int:

@@ -16,7 +16,7 @@ from shardwright.storage.files import open_storage
 
 
 def spans_index_name(shard: str) -> str:
-    """The link to a legacy index, which is where that format keeps its spans."""
+    """The link to the index beneath, where that holds spans, as a legacy one does, or ids, as OLMo's does."""
     return f"trace/{shard}.spans"
 
 
@@ -105,7 +105,9 @@ class InheritedSpans:
         return Ragged.from_lengths(values[kept], np.bincount(owner[found_in[kept]], minlength=len(numbers)))
 
 
-def inherit_spans(view: Shard, beneath: Shard) -> None:
+def inherit(view: Shard, beneath: Shard) -> None:
+    if beneath.ids_in_index:
+        view.origins, view.ids_in_index = beneath.origins, True
     positions = Positions(beneath)
     view.spans = {kind: InheritedSpans(view, positions, kind) for kind in beneath.spans}
     view.sections = beneath.sections

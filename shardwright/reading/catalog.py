@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -11,7 +11,7 @@ from shardwright.errors import DataError, Error, did_you_mean
 from shardwright.formats import registry
 from shardwright.formats.megatron.pair import index_version
 from shardwright.formats.raw import token_dtype
-from shardwright.reading import fast_llm_config
+from shardwright.reading import fast_llm_config, side_files
 from shardwright.reading.fast_llm_config import FastLLMConfig
 from shardwright.reading.manifests import (
     MANIFEST,
@@ -24,7 +24,8 @@ from shardwright.reading.manifests import (
     refuse_unfinished,
     shards_of_manifest,
 )
-from shardwright.reading.refs import INDEX, TRAIN, ShardRef
+from shardwright.reading.refs import INDEX, MASK, METADATA, TRAIN, ShardRef
+from shardwright.reading.side_files import stem
 from shardwright.storage import remote
 from shardwright.storage.faults import Fault, FaultError, damaged
 from shardwright.storage.files import open_storage
@@ -111,15 +112,9 @@ def _listed(paths: Paths) -> list[str]:
     return [locate(paths)] if isinstance(paths, str | os.PathLike) else [locate(path) for path in paths]
 
 
-def _stem(location: str) -> str:
-    """Without a suffix that we know. Other dots belong to the name."""
-    stem, suffix = os.path.splitext(location)
-    return stem if suffix in (*registry.suffixes(), ".npy") else location
-
-
 def _path_name(location: str, root: str) -> str:
     inside = location.startswith(f"{root}/")
-    return _stem(location[len(root) + 1 :].replace("/", "__") if inside else os.path.basename(location))
+    return stem(location[len(root) + 1 :].replace("/", "__") if inside else os.path.basename(location))
 
 
 class _Search:
@@ -127,9 +122,6 @@ class _Search:
         self._strict = strict
         self._skip = skip and os.path.realpath(skip)
         self._dtype = dtype
-        self._suffixes = (*registry.suffixes(), ".npy") if dtype else registry.suffixes()
-        self._index_suffixes = registry.paired_suffixes()  # by the suffix of the data file
-        self._data_suffixes = {index: data for data, index in self._index_suffixes.items()}
         self._visited: set[str] = set()
         self._listed: dict[str, tuple[ShardRef, list[dict[str, Any]]]] = {}  # by index, or else by data file
         self.manifests: dict[str, Manifest | None] = {}
@@ -164,7 +156,8 @@ class _Search:
         if (is_folder(place) or remote.is_web(place)) and (found := self._folder(place, place)):
             return found
         # A prefix may share its name with a folder of source text.
-        if found := [self._file(place + suffix) for suffix in self._suffixes if is_file(place + suffix)]:
+        files = dict.fromkeys(filter(is_file, (place + suffix for suffix in registry.suffixes())))
+        if found := [self._file(file) for file in files if file.endswith(self._suffixes(files))]:
             return found
         if is_folder(place):
             return []
@@ -173,9 +166,13 @@ class _Search:
             return found
         raise NotFound(Fault(place, "", "there is no such folder, file or prefix of a corpus", "Check the path."))
 
+    def _suffixes(self, files: Collection[str]) -> tuple[str, ...]:
+        return side_files.corpus_suffixes(files, bare=self._dtype is not None)
+
     def _glob(self, pattern: str) -> list[ShardRef]:
         places = [place for place in matches(pattern) if os.path.basename(place) != "trace"]
-        known = [place for place in places if place.endswith(self._suffixes) or is_folder(place)]
+        suffixes = self._suffixes({*places, *filter(None, map(side_files.index_name, places))})
+        known = [place for place in places if place.endswith(suffixes) or is_folder(place)]
         return [ref for place in known or places if not self._no_dataset(place) for ref in self.anything(place)]
 
     def _no_dataset(self, folder: str) -> Fault | None:
@@ -223,6 +220,7 @@ class _Search:
         return found + list(self._contents(folder, names, root, named))
 
     def _contents(self, folder: str, names: dict[str, bool], root: str, named: set[str]) -> Iterator[ShardRef]:
+        suffixes = self._suffixes({f"{folder}/{name}" for name, is_folder in names.items() if not is_folder})
         for name in sorted(names, key=lambda name: name + "/" * names[name]):
             place = f"{folder}/{name}"
             if name.startswith(".") or (names[name] and name == "trace") or place in named:
@@ -230,7 +228,7 @@ class _Search:
             with self._tolerating(place):
                 if names[name]:
                     yield from self._folder(place, root)
-                elif name.endswith(self._suffixes) and self._data_file_of(name) not in names:
+                elif name.endswith(suffixes) and not side_files.data_beside(name, names.__contains__):
                     yield replace(self._file(place), name=_path_name(place, root))
 
     def _config(self, file: str, root: str) -> Iterator[ShardRef]:
@@ -246,19 +244,16 @@ class _Search:
                         ref = replace(ref, documents=documents)
                     yield ref
 
-    def _index_file_of(self, data: str) -> str | None:
-        stem, suffix = os.path.splitext(data)
-        return stem + self._index_suffixes[suffix] if suffix in self._index_suffixes else None
-
-    def _data_file_of(self, index: str) -> str | None:
-        stem, suffix = os.path.splitext(index)
-        return stem + self._data_suffixes[suffix] if suffix in self._data_suffixes else None
-
     def _file(self, file: str) -> ShardRef:
-        index, data = self._index_file_of(file), self._data_file_of(file)
-        if index and is_file(index):
-            return self.pair(file, index)
-        if _stem(file) == file and index_version(open_storage(file)) is not None:  # an index under any name
+        index, data = side_files.index_name(file), side_files.data_name(file)
+        if not data and (owner := side_files.data_beside(file)):  # a mask stands for its shard
+            return self._file(owner)
+        if beside := side_files.index_beside(file):
+            return self.pair(file, beside)
+        if data and not file.endswith(registry.suffixes(shared=False)) and not is_file(data):
+            # Alone it is a source file, unless it reads as an index.
+            data = data if registry.recognise(open_storage(file), open_storage(file)) else None
+        if stem(file) == file and index_version(open_storage(file)) is not None:  # an index under any name
             data = f"{os.path.splitext(file)[0]}.bin"
         if data:
             if not is_file(data) and not os.path.islink(data):
@@ -273,7 +268,7 @@ class _Search:
 
     def _without_index(self, file: str) -> ShardRef | None:
         """A data file of ours is read as bare tokens if it is given the dtype that it was written in."""
-        manifest, index = self._manifest(folder := os.path.dirname(file)), self._index_file_of(file) or ""
+        manifest, index = self._manifest(folder := os.path.dirname(file)), side_files.index_name(file) or ""
         if not manifest or manifest.get("dtype") != self._dtype or index not in self._listed or os.path.islink(file):
             return None
         ref, files = self._listed[index]
@@ -283,14 +278,18 @@ class _Search:
         return replace(self._bare(file), split=ref.split)
 
     def _bare(self, file: str) -> ShardRef:
-        return ShardRef(os.path.basename(_stem(file)), TRAIN, file, dtype=self._dtype)
+        side = side_files.others_beside(file, [MASK])
+        return ShardRef(os.path.basename(stem(file)), TRAIN, file, side, dtype=self._dtype)
 
     def pair(self, data: str, index: str) -> ShardRef:
         if not is_file(data) and is_file(f"{data}.bin"):
             data += ".bin"
         self._manifest(os.path.dirname(data))
-        ref = self._known(index) or self._bare(index)
-        return replace(ref, data=data, side={**ref.side, INDEX: index}, dtype=None)
+        if ref := self._known(index):
+            return replace(ref, data=data, side={**ref.side, INDEX: index}, dtype=None)
+        own = side_files.data_name(index) == data  # the metadata goes with the format's own index
+        side = side_files.others_beside(data, [MASK, METADATA] if own else [MASK])
+        return ShardRef(os.path.basename(stem(index)), TRAIN, data, {**side, INDEX: index})
 
     def _known(self, file: str) -> ShardRef | None:
         """One shard of a dataset that we wrote keeps its split and its trace."""

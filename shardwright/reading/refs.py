@@ -5,6 +5,7 @@ from collections.abc import Container, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Self
 
+from shardwright.batches.documents import MASKED
 from shardwright.formats.attributes import (
     AttributeFile,
     RenumberedAttributes,
@@ -12,20 +13,23 @@ from shardwright.formats.attributes import (
     attributes_name,
     linked_attributes_name,
 )
-from shardwright.formats.format import Format
+from shardwright.formats.format import INDEX, MASK, METADATA, Format
+from shardwright.formats.mask import MaskSpans, linked_mask_name
 from shardwright.formats.registry import format_of, open_shard, recognise
 from shardwright.formats.shard import Numbered, Shard
 from shardwright.formats.sliced import SlicedShard
 from shardwright.formats.trace import Trace, trace_name
-from shardwright.formats.view import RenumberedOrigins, inherit_spans, numbers_name, read_numbers, spans_index_name
+from shardwright.formats.view import RenumberedOrigins, inherit, numbers_name, read_numbers, spans_index_name
 from shardwright.storage.files import open_storage
 from shardwright.storage.remote import is_url, pin
 
+__all__ = ["INDEX", "MASK", "METADATA", "ShardRef"]
+
 TRAIN = "train"
-# The roles of a shard's side files. For those of a view, see `formats/view.py` and `formats/attributes.py`.
-INDEX, TRACE, NUMBERS, SPANS_INDEX = "index", "trace", "numbers", "spans_index"
+# The roles of side files that no format states. For those of a view, see `formats/view.py` and `formats/attributes.py`.
+TRACE, NUMBERS, SPANS_INDEX = "trace", "numbers", "spans_index"
 ATTRIBUTE_ROLES = ATTRIBUTES, ATTRIBUTE_ROWS = "attributes", "attribute_rows"
-SIDE_ROLES = INDEX, TRACE, NUMBERS, SPANS_INDEX, *ATTRIBUTE_ROLES
+SIDE_ROLES = INDEX, MASK, METADATA, TRACE, NUMBERS, SPANS_INDEX, *ATTRIBUTE_ROLES
 
 
 @dataclass(frozen=True)
@@ -52,9 +56,15 @@ class ShardRef:
     ) -> Self:
         """A shard that shardwright wrote, given the names of its files and links. Touches no file."""
         own = attributes_name(name)
-        names = [f"{name}{format.index_suffix}", trace_name(name), numbers_name(name), spans_index_name(name)]
-        names += own if own in listed else linked_attributes_name(name), attribute_rows_name(name)
-        side = {role: f"{folder}/{file}" for role, file in zip(SIDE_ROLES, names, strict=True) if file in listed}
+        names = {
+            MASK: linked_mask_name(name),
+            TRACE: trace_name(name),
+            NUMBERS: numbers_name(name),
+            SPANS_INDEX: spans_index_name(name),
+            ATTRIBUTES: own if own in listed else linked_attributes_name(name),
+            ATTRIBUTE_ROWS: attribute_rows_name(name),
+        } | {role: name + suffix for role, suffix in format.side_suffixes.items()}
+        side = {role: f"{folder}/{file}" for role, file in names.items() if file in listed}
         return cls(name, split, f"{folder}/{name}{format.data_suffix}", side, format, origin=origin)
 
     @property
@@ -90,12 +100,17 @@ class ShardRef:
         format = self.format or format_of(data, index, self.dtype)
         shard = format.open(self.label or self.name, data, index, self.dtype)
         if spans_index := self.side.get(SPANS_INDEX):
-            inherit_spans(shard, open_shard(self.name, data, open_storage(spans_index)))
+            inherit(shard, open_shard(self.name, data, open_storage(spans_index)))
         elif index and not format.span_kinds and (beneath := recognise(data)):  # a view of a file that describes itself
-            inherit_spans(shard, beneath.open(self.name, data))
+            inherit(shard, beneath.open(self.name, data))
+        if metadata := self.side.get(METADATA):
+            format.read_metadata(shard, open_storage(metadata))
+        if mask := self.side.get(MASK):
+            shard.mask = MaskSpans(shard, open_storage(mask))
+            shard.spans = {MASKED: shard.mask}
         if self.trace:
             shard.origins = Trace(self.trace, None if self.origin else shard.num_documents)
-        elif self.origin:
+        elif self.origin and not shard.ids_in_index:
             shard.origins = Numbered(self.origin)
         if numbers := self.side.get(NUMBERS):
             shard.origins = RenumberedOrigins(shard.origins, read_numbers(numbers, shard.num_documents))

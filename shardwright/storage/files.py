@@ -133,6 +133,26 @@ class _Mapping:
         self.__array_interface__ = {"version": 3, "shape": (size,), "typestr": "|u1", "data": (address, True)}
 
 
+def map_bytes(descriptor: int, size: int) -> Array:
+    return np.asarray(_Mapping(descriptor, size))
+
+
+class HeldBytes(Storage):
+    """Bytes that were worked out from the file at `location`."""
+
+    _gap = 1 << 10
+
+    def __init__(self, location: str, values: Array) -> None:
+        self.location, self.size, self._bytes = location, len(values), values
+
+    @contextmanager
+    def _reader(self) -> Iterator[Fill]:
+        yield lambda offset, target: np.copyto(target, self._bytes[offset : offset + len(target)])
+
+    def mapped(self) -> Array:
+        return self._bytes
+
+
 _mapped: deque["weakref.ref[LocalFile]"] = deque()
 
 
@@ -185,7 +205,7 @@ class LocalFile(Storage):
         if values is None and self.size:
             with self._descriptor() as descriptor:
                 try:
-                    values = self._bytes = np.asarray(_Mapping(descriptor, self.size))
+                    values = self._bytes = map_bytes(descriptor, self.size)
                 except OSError:  # a file system without mappings, or no address space left: plain reads still work
                     return None
             _mapped.append(weakref.ref(self))

@@ -67,7 +67,7 @@ def _of_pair(shard: PairShard) -> Iterator[Obstacle]:
             if header.flags[1:] == b"\1" and shard.index.size > header.size + 36 * shard.num_sequences + 8:
                 cause += ", and older versions misread this one's preference spans without an error"
             yield Obstacle((FAST_LLM,), cause, _CONVERT)
-    elif shard.spans:
+    elif shard.span_kinds:
         cause = "Megatron, Fast-LLM and RETURNN see no spans through a Megatron index"
         yield Obstacle(TRAINERS, cause, _CONVERT, refused=False)
     if shard.is_grouped:

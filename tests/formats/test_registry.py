@@ -93,5 +93,5 @@ def test_it_refuses_spans_and_sequences_without_having_said_so(built):
 
 
 def test_settings_list_it(project):
-    with pytest.raises(ConfigError, match=r"'fast-llm' or 'toy', but got 'toi'. Did you mean 'toy'"):
+    with pytest.raises(ConfigError, match=r"'fast-llm', .* or 'toy', but got 'toi'. Did you mean 'toy'"):
         project.pipeline(format="toi").run()

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from shardwright.errors import Error
 from shardwright.formats import registry
+from shardwright.reading import side_files
 from shardwright.sources.listing import list_files
 from shardwright.tokenization.files import MAIN_FILE, is_tokenizer
 
@@ -23,11 +24,20 @@ class FolderContents:
         self.files = list(islice(self._walk(), _MOST_LISTED))
         self.cut_short = len(self.files) == _MOST_LISTED
         endings = tuple(format.index_suffix or format.data_suffix for format in registry.writable())
-        self.corpora = [file for file in self.files if file.name.endswith(endings)]
+        self.corpora = [file for file in self.files if file.name.endswith(endings) and self._is_corpus(file)]
         self.bare = [file for file in self.files if _BARE.fullmatch(file.name) and self.size(file)]
         nearest = sorted(self.files, key=lambda file: (file.name != MAIN_FILE, len(file.parts)))
         found = (file.parent for file in nearest if file.parent.name != "trace" and is_tokenizer(self.folder / file))
         self.tokenizer = next(found, None)
+
+    def _is_corpus(self, file: Path) -> bool:
+        """An index whose suffix source files have too counts only beside its data file."""
+        if file.name.endswith(registry.suffixes(shared=False)):
+            return True
+        with suppress(Error):
+            data = side_files.data_beside(str(self.folder / file))
+            return bool(data and side_files.index_beside(data))
+        return False
 
     def _walk(self) -> Iterator[Path]:
         for parent, folders, names in os.walk(self.folder):

@@ -20,14 +20,14 @@ from shardwright.formats.shard import Shard
 from shardwright.formats.sliced import SlicedShard
 from shardwright.reading.mixtures.history import Tier
 from shardwright.reading.mixtures.mixture import Member
-from shardwright.reading.refs import INDEX, NUMBERS, SPANS_INDEX, TRACE, ShardRef
+from shardwright.reading.refs import MASK, NUMBERS, SPANS_INDEX, TRACE, ShardRef
 from shardwright.schemas.manifest import FileRecord, LinkRecord
 from shardwright.steps.read_dataset.best_fit import best_fit
 from shardwright.trainers.compatibility import obstacles
 from shardwright.writers.views.writer import ViewFolder
 
 _PACKED_TOGETHER = 1 << 21  # sequences; bounds the memory, and costs at most a few part-filled samples each time
-_LINK_SUFFIXES = {TRACE: ".trace", NUMBERS: ".numbers", SPANS_INDEX: ".spans"}
+_LINK_SUFFIXES = {TRACE: ".trace", NUMBERS: ".numbers", SPANS_INDEX: ".spans", MASK: ".mask"}
 
 Pieces = tuple[Array, Array, Array, Array]  # see `TableWriter.append`
 Blocks = Iterator[tuple[Array, Array, Array]]  # what is to be packed: sequences, the first token taken, and how many
@@ -56,7 +56,7 @@ class PackShard(Task[tuple[Member, FileRecord, list[LinkRecord]]]):
             for blocks, before in zip(self._blocks(shard), self.tokens_before, strict=True)
         ]
         table.finish()
-        suffixes = {"data": shard.format.data_suffix, INDEX: shard.format.index_suffix, **_LINK_SUFFIXES}
+        suffixes = {"data": shard.format.data_suffix, **_LINK_SUFFIXES, **shard.format.side_suffixes}
         files = {role: f"links/{self.stem}{suffixes[role]}" for role in ref.by_role}
         member = Member(
             stem=self.stem,

@@ -16,13 +16,14 @@ from shardwright.core.measure import count_spans
 from shardwright.errors import DataError, NoLinksError
 from shardwright.formats.attributes import AttributeWriter, attribute_rows_name, attributes_name, linked_attributes_name
 from shardwright.formats.columns import Column
+from shardwright.formats.mask import linked_mask_name
 from shardwright.formats.megatron.format import MEGATRON
 from shardwright.formats.megatron.index_writer import IndexWriter
 from shardwright.formats.shard import Shard
 from shardwright.formats.trace import trace_name
 from shardwright.formats.view import numbers_name, read_numbers, spans_index_name
 from shardwright.reading.manifests import recorded_checksum
-from shardwright.reading.refs import ATTRIBUTE_ROWS, ATTRIBUTES, INDEX, NUMBERS, SPANS_INDEX, ShardRef
+from shardwright.reading.refs import ATTRIBUTE_ROWS, ATTRIBUTES, INDEX, MASK, NUMBERS, SPANS_INDEX, ShardRef
 from shardwright.schemas.manifest import LinkRecord, ShardRecord
 from shardwright.storage.checksums import sample_digest
 from shardwright.storage.durable import create, sync_file
@@ -166,6 +167,14 @@ class ViewWriter:
             self._attributes = self._attributes or AttributeWriter(path, self._types)
             self._attributes.append(self._shard.origins.take(numbers), sizes, attributes)
 
+    def _index_beneath(self) -> str | None:
+        """The data file's own index, if the view needs the spans or the ids that it holds."""
+        ref, shard = self._ref, self._shard
+        if shard.ids_in_index:
+            return None if self._renumber or ref.trace else ref.side.get(SPANS_INDEX, ref.index)
+        in_index = shard.spans and shard.format.span_kinds and not shard.mask  # and not inherited from the data file
+        return ref.side.get(SPANS_INDEX) or (ref.index if in_index else None)
+
     def finish(self) -> ShardRecord | None:
         """None for a shard that is left empty."""
         index, ref, name, staging = self._index, self._ref, self._name, self._place.staging
@@ -176,12 +185,11 @@ class ViewWriter:
         if self._attributes:
             self._attributes.finish()
             files.append(attributes_name(name))
-        in_index = self._shard.spans and self._shard.format.span_kinds  # and not inherited from the data file
-        spans_index = ref.side.get(SPANS_INDEX) or (ref.index if in_index else None)
+        spans_index, mask = self._index_beneath(), ref.side.get(MASK)
         targets = {f"{name}.bin": ref.data, trace_name(name): ref.trace, spans_index_name(name): spans_index}
-        targets[linked_attributes_name(name)] = self._linked
-        side = {INDEX: str(staging / files[0])} | ({SPANS_INDEX: spans_index} if spans_index else {})
-        view = ShardRef(name, self._split, ref.data, side, MEGATRON)
+        targets |= {linked_attributes_name(name): self._linked, linked_mask_name(name): mask}
+        side = {INDEX: str(staging / files[0]), SPANS_INDEX: spans_index, MASK: mask}
+        view = ShardRef(name, self._split, ref.data, {role: file for role, file in side.items() if file}, MEGATRON)
         spans, masked = count_spans(view.open(check=False)) if self._shard.spans else ({}, 0)
         return ShardRecord(
             name=name,

@@ -1,0 +1,1 @@
+"""The files of OLMo and Dolma: bare tokens in a `.npy`, and a row for each document in a `.csv.gz`."""
