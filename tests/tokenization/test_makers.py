@@ -136,6 +136,14 @@ def test_a_mark_undoes_a_special_token_where_the_maker_normalizes_first(token, m
     assert as_lists(encoder.encode([token + mark, f"{token} "]).ids) == [[*undone], [256, 32]]
 
 
+def test_a_mark_that_begins_a_message_leaves_the_control_token_before_it(tmp_path):
+    ranks = {bytes([byte]): byte for byte in range(256)}
+    (tmp_path / "tokenizer.json").write_bytes(from_ranks(ranks, REGEXES["qwen2"], {"<s>": 256, "</s>": 257}, nfc=True))
+    template = "{% for m in messages %}<s>{{ m.content }}</s>{% endfor %}"
+    built = build(tmp_path, [[user("a"), assistant("\u0338")]], chat_template=template, eos="</s>")[0]
+    assert as_lists(built.by_document) == [[256, 97, 257, 256, 0xCC, 0xB8, 257]]
+
+
 def test_which_file_of_a_folder_is_the_tokenizer(tmp_path):
     (tmp_path / "weights.model").write_bytes(bytes(99))
     saved(tmp_path, "bpe", "source.spm")

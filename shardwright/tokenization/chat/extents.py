@@ -124,7 +124,8 @@ class Placer:
     def _aliases(self) -> tuple[dict[str, str], re.Pattern[str]]:
         """An alias for each special token that only a script may spell out, and a pattern for all special tokens."""
         definition, only_spelled = self.encoder.definition, self.encoder.parse - self.parse
-        aliases = {t.content: f"<{STAND_IN}{t.id}>" for t in definition.added if t.content in only_spelled}
+        # Not closed with `>`, which NFC would join to a U+0338 after it.
+        aliases = {t.content: f"<{STAND_IN}{t.id}]" for t in definition.added if t.content in only_spelled}
         return aliases, any_of(definition.specials)
 
     @cached_property
