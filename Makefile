@@ -97,5 +97,7 @@ $(DEV)/.installed: pyproject.toml constraints.txt
 $(PEERS)/.installed: pyproject.toml constraints.txt
 	test -x $(PEERS)/bin/pip || $(PYTHON) -m venv $(PEERS)
 	$(PEERS)/bin/pip install --quiet --constraint constraints.txt --no-deps --no-compile uv torch
-	$(PEERS)/bin/uv pip install --quiet --python $(PEERS) $(PROJECT) --group peers
+	$(PEERS)/bin/uv pip install --quiet --python $(PEERS) $(PROJECT) --group peers --group olmo
+	$(PEERS)/bin/uv pip install --quiet --python $(PEERS) --system-certs --constraints constraints.txt --no-deps \
+		ai2-olmo-core cached-path
 	touch $@

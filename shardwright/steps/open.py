@@ -21,6 +21,7 @@ from shardwright.core.traits import HeldOut, Presence, Traits, common_attributes
 from shardwright.errors import DataError, Error, SettingError
 from shardwright.reading.catalog import Catalog, NotFound, discover
 from shardwright.reading.manifests import read_manifest
+from shardwright.reading.named_tokenizers import named_tokenizers
 from shardwright.reading.refs import TRAIN, ShardRef
 from shardwright.schemas.fields import PositiveCount
 from shardwright.schemas.manifest import Manifest, TokenizerRecord
@@ -32,7 +33,7 @@ _DOCUMENTS_LOOKED_AT = 1024
 
 
 class Open(PassingStep):
-    """Read a Megatron, Fast-LLM or raw token corpus where it lies. Nothing is written there."""
+    """Read a token corpus of any known format where it lies. Nothing is written there."""
 
     step_type = "open"
     step_gives = Kind.DATASET
@@ -103,6 +104,8 @@ class Open(PassingStep):
             )
         elif recorded and (recorded.identity or not tokenizer):
             tokenizer, files = recorded, read_attachments(next(at for at, own in ours if _covers(own, recorded)))
+        if not self.tokenizer and not (tokenizer and tokenizer.identity):
+            _report_named_tokenizers(name, catalog.shards, scope)
         limits = [home.max_tokens or 0 if home else 0 for home in homes]
         span_kinds = _span_kinds(catalog.shards, manifests)
         held_out = dict.fromkeys(ref.split for ref in catalog.shards if ref.split != TRAIN)
@@ -152,6 +155,19 @@ class Open(PassingStep):
             *([file.info.stamp, "" if file.startswith("s3") else redact(file)] for file in pinned),
         ]
         return replace(dataset, fingerprint=checksum_json(content), unhashed=tuple(data))
+
+
+def _report_named_tokenizers(name: str, refs: Sequence[ShardRef], scope: Scope) -> None:
+    """A name may be that of a folder on another machine, or a changed hub tokenizer, so it is not loaded."""
+    names = named_tokenizers(refs)
+    if len(names) > 1:
+        listed = ", ".join(f"{each!r:.100}" for each in names[:3])
+        scope.warn(f"{name}: these files name different tokenizers: {listed}. Check that their IDs mean the same.")
+    elif names:
+        scope.warn(
+            f"{name}: these files name the tokenizer {names[0]!r:.100}. Give it under `tokenizer`, so that their IDs "
+            "can be checked and shown, and later steps know the vocabulary."
+        )
 
 
 def _agreed(setting: str, named: Sequence[tuple[str, TokenizerRecord | None]]) -> TokenizerRecord | None:

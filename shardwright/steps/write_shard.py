@@ -32,6 +32,7 @@ from shardwright.writers.shards.extents import Shuffle, extents_by_split
 from shardwright.writers.shards.fast_llm_configs import write_configs
 from shardwright.writers.shards.feed import Feed, Totals, join
 from shardwright.writers.shards.forecast import Forecast
+from shardwright.writers.shards.foreign_readers import caution, shared_by_shards
 from shardwright.writers.shards.kept_shards import find_predecessors, located
 from shardwright.writers.shards.kept_shuffle import keep_shuffle
 from shardwright.writers.shards.parts import PartSettings
@@ -62,9 +63,10 @@ class WriteShard(WritingStep):
         default="auto", description="The shards' format. `auto` is megatron, or fast-llm if there are spans."
     )
     documents_per_shard: PositiveCount = Field(default=1_000_000, description="In every shard but a split's last.")
-    dtype: Literal["auto", "uint8", "int8", "uint16", "int16", "int32", "int64"] = Field(
+    dtype: Literal["auto", "uint8", "int8", "uint16", "int16", "uint32", "int32", "int64"] = Field(
         default="auto",
-        description="How IDs are stored. `auto` is uint16 if the vocabulary's largest ID fits, else int32.",
+        description="How IDs are stored. `auto` is uint16 if the vocabulary's largest ID fits, else int32, or "
+        "what the readers of the format assume.",
     )
     splits: dict[Name, Share] = Field(
         default={}, description="Shares to hold out, as in {validation: 1%}. `train` is the rest."
@@ -127,6 +129,7 @@ class WriteShard(WritingStep):
         attachments = {name: data for given in reversed(job.inputs) for name, data in given.attachments().items()}
         files = [job.write(INPUTS_FILE, inputs.to_bytes())]
         files += [job.write(f"trace/{name}", data) for name, data in attachments.items() if job.traits.names_tokenizer]
+        caution(job, target.format, target.dtype, shards)
         if takes_config(target.format):
             files += write_configs(job, shards, target.dtype)
         return job.manifest(
@@ -183,7 +186,8 @@ class WriteShard(WritingStep):
         format = self._format(kinds)
         _check_stored(job, stored, format)
         dtype = self.dtype if self.dtype != "auto" else _dtype_for(format, job.inputs, measured)
-        return Target(job.staging, job.name, format, dtype, self.documents_per_shard, self.drop_spans)
+        shared = shared_by_shards(job.traits, masked=bool(kinds) and not self.drop_spans)
+        return Target(job.staging, job.name, format, dtype, self.documents_per_shard, self.drop_spans, shared)
 
     def _check_counts(self, name: str, shards: Sequence[ShardRecord], totals: Totals) -> None:
         documents = sum(shard.documents for shard in shards)
@@ -235,5 +239,6 @@ def _dtype_for(
         computed = ["int32"] if isinstance(given, Stream) or given.stages else []
         return all(np.can_cast(dtype, name) for dtype in [*computed, *(shard.dtype for shard in shards)])
 
-    fitting = (name for name in ("uint16", "int32") if name in format.dtypes and all(fits(i, name) for i in inputs))
+    names = format.vocabulary_dtypes or ("uint16", "int32")
+    fitting = (name for name in names if name in format.dtypes and all(fits(i, name) for i in inputs))
     return next(fitting, format.dtypes[-1])

@@ -78,11 +78,19 @@ def test_a_first_build(project, settings):
     assert faults(project.pipeline(documents_per_shard=20, **settings)) == []
 
 
-@pytest.mark.parametrize("format", ["megatron", "fast-llm"])
+@pytest.mark.parametrize("format", ["megatron", "fast-llm", "olmo"])
 def test_a_rebuild_with_a_file_added_at_the_end(project, format):
     project.pipeline(documents_per_shard=20, format=format).run()
     project.write("data/c.jsonl", texts(15, 2))
     assert faults(project) == []
+
+
+def test_masks_and_metadata(project):
+    project.write("masked/a.jsonl", [{"prompt": "a question", "completion": text} for text in texts(30)])
+    source = {"path": "masked", "columns": {"prompt": "prompt", "completion": "completion"}}
+    later = [{"type": "convert", "format": "olmo"}]
+    assert faults(project.pipeline(source, documents_per_shard=20, format="datatrove", then=later)) == []
+    assert {".loss", ".metadata", ".mask"} <= {path.suffix for path in project.build.glob("*/corpus_00001.*")}
 
 
 @pytest.mark.parametrize("shuffle", [False, True])

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from shardwright.cli.init.contents import OUTPUT, FolderContents, as_setting, common_folder, common_start
@@ -12,7 +13,9 @@ from shardwright.cli.init.source_text import has_strings_for_turns, is_chat, som
 from shardwright.cli.text import counted
 from shardwright.core.step import Scope
 from shardwright.core.traits import Traits
-from shardwright.errors import ConfigError, SettingError
+from shardwright.errors import ConfigError, Error, SettingError
+from shardwright.reading.catalog import discover
+from shardwright.reading.named_tokenizers import named_tokenizers
 from shardwright.steps.tokenize import Tokenize
 
 _FOR_TEXT = "openai-community/gpt2"
@@ -46,7 +49,8 @@ def draft(folder: Path) -> tuple[str, list[str]]:
         path = path_scalar(common_folder(contents.corpora))
         text = f"  - type: open  # reads the corpus in place\n    path: {path}\n"
         notes = [f"found a token corpus of {counted(len(contents.corpora), 'shards')}."]
-        return _START + _STEPS + text + _stated_tokenizer(contents) + _VALIDATE + _END, notes
+        tokenizer = _named_tokenizer(contents) or _stated_tokenizer(contents)
+        return _START + _STEPS + text + tokenizer + _VALIDATE + _END, notes
     found = FileSets(contents)
     left_out = [
         f"left out {counted(len(files), 'files')} {reason}, such as {files[0]}."
@@ -129,6 +133,17 @@ def _bare_tokens(contents: FolderContents) -> tuple[str, list[str]]:
     text = f"  - type: open  # reads the tokens in place\n{path_lines(contents.patterns(files, '.bin'))}"
     text += f"    dtype: {dtype}  # a guess: these files don't say\n"
     return _START + _STEPS + text + _stated_tokenizer(contents) + _VALIDATE + _RECOVER + _END, notes
+
+
+def _named_tokenizer(contents: FolderContents) -> str | None:
+    """A line for the one that the corpus itself names, unless the folder has a tokenizer."""
+    with suppress(Error):
+        names = named_tokenizers(discover(contents.folder / contents.corpora[0]).shards)
+        if names and contents.tokenizer is None:
+            # A path is likely that of the machine that made the corpus.
+            usable = re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?", names[0]) and not names[0].endswith(".json")
+            return f"    {'' if usable else '# '}tokenizer: {scalar(names[0])}  # as the corpus names it\n"
+    return None
 
 
 def _stated_tokenizer(contents: FolderContents) -> str:

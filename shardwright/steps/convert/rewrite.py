@@ -17,10 +17,11 @@ from shardwright.core.work import Task
 from shardwright.errors import RunError
 from shardwright.formats.attributes import AttributeWriter, attributes_name
 from shardwright.formats.fast_llm.excerpt import Excerpt
-from shardwright.formats.format import Format
+from shardwright.formats.format import MASK, Format
 from shardwright.formats.lazy import LazyDocuments, lazy_batches
+from shardwright.formats.mask import as_in_a_mask
 from shardwright.formats.shard import Shard
-from shardwright.formats.shard_writer import Sealed, ShardWriter
+from shardwright.formats.shard_writer import Sealed, ShardWriter, Shared
 from shardwright.reading.refs import ShardRef
 from shardwright.schemas.manifest import ShardRecord
 from shardwright.steps.convert.examine import excerpts
@@ -54,6 +55,7 @@ class Rewrite(Task[Rewritten]):
     drop_sections: bool
     attributes: Mapping[str, str]  # their types, in all shards
     threads: int = field(compare=False)
+    shared: Shared = field(default_factory=Shared)
 
     def describe(self) -> str:
         return f"converting {self.ref.name}"
@@ -75,6 +77,8 @@ class Rewrite(Task[Rewritten]):
     def _shaped(self, documents: Documents) -> Documents:
         if self.unit:
             documents = parted(documents) if self.unit == "sequence" else joined(documents)
+        if MASK in self.format.side_suffixes:
+            documents = replace(documents, spans=as_in_a_mask(documents))
         attributes = conform(documents.attributes, self.attributes, len(documents))
         return replace(documents, spans={} if self.drop_spans else documents.spans, attributes=attributes)
 
@@ -98,7 +102,7 @@ class Rewrite(Task[Rewritten]):
                         values.append(shaped.origins, shaped.by_document.lengths, shaped.attributes)
             if syncing:
                 syncing.result()
-            sealed = writer.seal({key: excerpt.write for key, excerpt in self._sections(source).items()})
+            sealed = writer.seal({key: excerpt.write for key, excerpt in self._sections(source).items()}, self.shared)
         if values:
             values.finish()
             sealed.files.append(name)

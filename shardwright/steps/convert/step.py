@@ -25,10 +25,11 @@ from shardwright.steps.convert.examine import Examined, ExamineShard, LargestId
 from shardwright.steps.convert.rewrite import Rewrite
 from shardwright.trainers.fast_llm import config_name, takes_config
 from shardwright.writers.shards.fast_llm_configs import write_configs
+from shardwright.writers.shards.foreign_readers import caution, expected_dtype, shared_by_shards
 
 
 class Convert(WritingStep):
-    """Rewrite each shard as Fast-LLM or Megatron files, read it back and compare it with the input."""
+    """Rewrite each shard in another format, read it back and compare it with the input."""
 
     step_type = "convert"
     step_takes = (Kind.DATASET,)
@@ -39,10 +40,11 @@ class Convert(WritingStep):
     dtype: Literal["keep", "uint8", "int8", "uint16", "int16", "uint32", "int32", "int64"] = Field(
         default="keep",
         description="How IDs are stored; every one must fit. `keep` is the input's dtype or, where Megatron lacks "
-        "that, int32 if the IDs fit and else int64.",
+        "that, int32 if the IDs fit and else int64. Where a format's readers go by the vocabulary, so does `keep`.",
     )
     unit: Literal["document", "sequence"] | None = Field(
-        default=None, description="What becomes a Fast-LLM document. Required unless each document is one sequence."
+        default=None,
+        description="What becomes a document, in a format without sequences. Required unless each is one sequence.",
     )
     drop_spans: bool = Field(default=False, description="Leave out loss-masking and preference spans.")
     drop_sections: bool = Field(default=False, description="Leave out image patches, token data and unknown sections.")
@@ -82,8 +84,9 @@ class Convert(WritingStep):
         dtype = self._dtype(job, inputs)
         unit = None if self._target.holds_sequences else self.unit or "document"
         threads = max(job.work.workers // len(inputs), 1)
+        shared = shared_by_shards(job.traits, masked=not self.drop_spans and any(shard.spans for shard in inputs))
         settings = self._target, dtype, unit, self.drop_spans, self.drop_sections, job.traits.attributes, threads
-        results = job.run_all("converting", [Rewrite(shard.ref, job.staging, *settings) for shard in inputs])
+        results = job.run_all("converting", [Rewrite(shard.ref, job.staging, *settings, shared) for shard in inputs])
         shards = [result.record for result in results]
 
         dropped, noted = self._left_out(everything, unit)
@@ -94,6 +97,7 @@ class Convert(WritingStep):
             job.traits = job.traits.without_markers()  # the pieces lack them
         if (unit == "document" and divided) or any(result.whole_pairs for result in results):
             job.traits = replace(job.traits, max_tokens=None)  # sequences were joined
+        caution(job, self._target, dtype, shards)
         files = [job.write(f"trace/{name}", data) for name, data in dataset.attachments().items()]
         return job.manifest(
             shards,
@@ -127,6 +131,7 @@ class Convert(WritingStep):
         given = sorted({shard.dtype for shard in inputs})
         common = np.result_type(*given)
         dtype = common.name if common.kind in "iu" else "int64"  # no integer holds both uint64 and a signed type
+        dtype = expected_dtype(self._target, job.traits) or dtype
         if dtype not in (own := self._target.dtypes):
             largest = max(job.run_all("finding the largest ID", [LargestId(shard.ref) for shard in inputs]))
             dtype = "int32" if "int32" in own and largest <= np.iinfo("int32").max else own[-1]

@@ -8,10 +8,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+from blake3 import blake3
+
 from shardwright.core.dataset import StoredDataset
 from shardwright.core.measure import CountedShard
 from shardwright.formats.attributes import attributes_name
-from shardwright.reading.refs import ShardRef
+from shardwright.reading.refs import MASK, METADATA, ShardRef
 from shardwright.schemas.manifest import FileRecord, ShardRecord
 from shardwright.writers.shards.attributes.values import StoredValues, Values
 from shardwright.writers.shards.extents import Extent, StoredExtent
@@ -77,8 +79,20 @@ def find_predecessors(
         if last.folder == folder
         if (old := last.manifest) and (old.format, old.dtype, old.settings[-1].version) == stored_as
         for ref, shard in zip(last.shards, old.shards, strict=True)
-        if not (shard.spans and target.drop_spans) and last.damaged.isdisjoint(file.path for file in token_files(shard))
+        if _agrees(ref, shard, target) and last.damaged.isdisjoint(file.path for file in token_files(shard))
     }
+
+
+def _agrees(ref: ShardRef, shard: ShardRecord, target: Target) -> bool:
+    """Whether the same documents would again get these spans and side files."""
+    format, shared = target.format, target.shared
+    if MASK in format.side_suffixes and (MASK in ref.side) != (shared.masked or bool(shard.spans)):
+        return False
+    if METADATA in format.side_suffixes:
+        checksum = blake3(format.metadata(shared.tokenizer, target.dtype, shard.tokens)).hexdigest()
+        if checksum not in (file.blake3 for file in shard.files):
+            return False
+    return not (shard.spans and target.drop_spans)
 
 
 def located(shard: ShardRecord, target: Target, predecessors: Mapping[str, Predecessor]) -> CountedShard:

@@ -10,7 +10,7 @@ from shardwright import tuning
 from shardwright.errors import DataError
 from shardwright.formats.appender import Mark
 from shardwright.formats.format import Format
-from shardwright.formats.shard_writer import ShardWriter
+from shardwright.formats.shard_writer import ShardWriter, Shared
 from shardwright.reading.refs import TRAIN
 
 
@@ -22,6 +22,7 @@ class Target:
     dtype: str
     documents_per_shard: int
     drop_spans: bool
+    shared: Shared = field(default_factory=Shared)
     nonce: bytes = field(default_factory=lambda: os.urandom(8))  # a worker may outlive a run and see the path again
 
     def shard_name(self, split: str, number: int) -> str:

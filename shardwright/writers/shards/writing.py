@@ -108,7 +108,7 @@ class Seal(Task[ShardRecord]):
         return self.name  # see `_hashing`
 
     def run(self) -> ShardRecord:
-        folder, sealed = self.target.folder, self.target.writer(self.name, self.mark).seal()
+        folder, sealed = self.target.folder, self.target.writer(self.name, self.mark).seal(shared=self.target.shared)
         hasher = _take_hasher(self.target, self.name, self.mark)
         data, *others = sealed.files
         files = [record_file(folder, data, self.threads, hasher.hexdigest() if hasher else None)]
