@@ -94,6 +94,14 @@ steps:
     name: recovered
     by: token
 
+  # Move a corpus to another tokenizer without its source: turn it into rows again, and tokenize those.
+  - type: decode
+    input: clean
+  - type: tokenize
+    tokenizer: data/fim-tokenizer
+  - type: write-shard
+    name: retokenized
+
   # Read conversations.
   - type: source
     path: data/chat.jsonl

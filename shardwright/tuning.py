@@ -33,6 +33,7 @@ PART_READ_BYTES = 1 << 22  # smaller blocks are slower to write: the kernel cach
 OUTLINE_DOCUMENTS = 1 << 16  # about, in one outline of a part
 SMALL_FILE_SHARE = 0.01  # of a source's bytes: such a file is cheap to hash again, so the journal omits its digests
 CUSTOM_STEP_TOKENS = 1 << 19  # of stored documents, in one task of a custom step, which may be slow
+DECODED_TOKENS = 1 << 22  # of stored documents, in one task that decodes and tokenizes them with no custom step
 
 # Index steps
 TABLE_UNIT_BYTES = 16 << 20  # of the table that `annotate` reads, in one task

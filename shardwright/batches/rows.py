@@ -14,6 +14,8 @@ BAD_ROW = "bad_row"
 # Notes, each followed by a custom step's name: the rows for which it returned a list, and the extra rows in those.
 SPLIT_BY, ADDED_BY = "rows split by ", "rows added by "
 MARKERS_REMOVED = "documents that lost a marker"
+# A column of decoded rows: which of "bos" and "eos" are masked, since no range of the text can say so.
+MASKED_MARKERS = "masked_markers"
 
 
 def count_noted(noted: Mapping[str, int], start: str) -> int:

@@ -65,6 +65,11 @@ class StoredDataset:
         return self.traits.name
 
     @property
+    def is_decoded(self) -> bool:
+        """Whether its stages make rows of it, and tokenize those."""
+        return bool(self.stages and self.traits.roles)
+
+    @property
     def splits(self) -> list[str]:
         return list(dict.fromkeys(shard.split for shard in self.shards))
 
@@ -84,7 +89,7 @@ class StoredDataset:
 
     def attachments(self) -> Mapping[str, bytes]:
         """What a dataset that is made from this one keeps in its own `trace/`."""
-        return read_attachments(str(self.folder)) if self.folder else self.traits.attachments
+        return read_attachments(str(self.folder)) if self.folder and not self.is_decoded else self.traits.attachments
 
 
 def read_attachments(folder: str) -> dict[str, bytes]:

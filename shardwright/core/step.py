@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -105,8 +105,9 @@ class Stage(ABC):
         """Transform rows or documents, keeping its order, and account in `tally` for each row that is left out."""
 
     def traits_after(self, given: Traits) -> Traits:
-        """For a stage that takes a dataset, of which more is known once it is built."""
-        return self.traits
+        """For a stream from a dataset, of which more is known once it is built."""
+        traits = replace(self.traits, attributes=given.attributes, windows=given.windows)
+        return self.code.added.after(traits) if self.code else traits
 
     def start(self, reporter: Reporter) -> None:
         """Settle and announce how it will work: once, in the parent, and only if there are rows to read."""

@@ -77,9 +77,6 @@ class Fuser:
         stages = self._stages(staged, given, bool(has_messages))
         if reader is None or stages is None:
             return None
-        row_stages = [stage for stage in stages if isinstance(stage, RowStage)]
-        for stage in row_stages:
-            stage.from_source, stage.is_last = tuple(attributes), stage is row_stages[-1]
         if has_messages is None or any(isinstance(node.step, RowStep) for node in nodes):
             self._warn_of_old_masks(staged, stages)
         records = [node.record(stage.settings) for node, stage in zip(staged, stages, strict=True)]
@@ -137,10 +134,14 @@ class Fuser:
 
     def _stages(self, nodes: Sequence[Node], traits: Traits, has_messages: bool = False) -> tuple[Stage, ...] | None:
         stages: list[Stage] = []
+        attributes = tuple(traits.attributes)
         for node in nodes:
             with self.checking(node):
                 stages.append(self._stage(node, traits, has_messages))
                 traits = stages[-1].traits
+        row_stages = [stage for stage in stages if isinstance(stage, RowStage)]
+        for stage in row_stages:
+            stage.from_source, stage.is_last = attributes, stage is row_stages[-1]
         return tuple(stages) if len(stages) == len(nodes) else None
 
     def _stage(self, node: Node, given: Traits, has_messages: bool) -> Stage:

@@ -273,8 +273,9 @@ class RunLoop:
             f"{name}, which a custom step loads, changed" for name in changed_modules(last.modules(), planned.base)
         ]
         reasons = reasons or list(staleness.overstated_tokenizer(old, _traits(planned, inputs)))
-        if planned.streams:
+        if any(isinstance(given, Stream) or given.is_decoded for given in inputs):
             reasons = reasons or list(staleness.changed_tokenizer(old, _traits(planned, inputs), inputs))
+        if planned.streams:
             reasons += staleness.changed_files(last, planned.streams, self._digests)
         manifest = dirs.folder / MANIFEST
         if commit.read_manifest(dirs.folder) is None:

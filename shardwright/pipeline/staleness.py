@@ -18,6 +18,7 @@ _SHOWN = 3
 # These settings are digests or versions, whose values would tell nobody anything.
 _DIGESTS = {
     "tokenizer": "the tokenizer",
+    "tokenizer_file": "the file of the tokenizer that {step} reads with",
     "chat_version": "the rule for what is learned of a conversation",
     "added_tokens": "the list of tokens that tokenizer_config.json adds",
     "code": "the code of {step}",
@@ -78,7 +79,8 @@ def overstated_tokenizer(old: Manifest, new: Traits) -> Iterator[str]:
 def changed_tokenizer(old: Manifest, new: Traits, inputs: Sequence[Stream | StoredDataset]) -> Iterator[str]:
     """Changes that leave every ID as it was, but not the record of the tokenizer."""
     kept = {file.path: file.blake3 for file in old.files}
-    attached = inputs[0].attachments() if isinstance(inputs[0], Stream) and new.names_tokenizer else {}
+    tokenizes = isinstance(inputs[0], Stream) or inputs[0].is_decoded
+    attached = inputs[0].attachments() if tokenizes and new.names_tokenizer else {}
     if old.tokenizer != (new.without_markers() if old.noted.get(MARKERS_REMOVED) else new).tokenizer:
         yield "the tokenizer's name or markers changed"
     elif any(kept.get(f"trace/{name}") != checksum_bytes(data) for name, data in attached.items()):

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from shardwright.steps.annotate import Annotate
     from shardwright.steps.convert import Convert
+    from shardwright.steps.decode import Decode
     from shardwright.steps.decontaminate import Decontaminate
     from shardwright.steps.deduplicate import Deduplicate
     from shardwright.steps.document_step import DocumentStep
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Annotate",
     "Convert",
+    "Decode",
     "Decontaminate",
     "Deduplicate",
     "DocumentStep",

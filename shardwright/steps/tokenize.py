@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, JsonValue, StrictBool, StrictInt
 
 from shardwright.batches.documents import CHOSEN, MASKED, REJECTED, Documents
-from shardwright.batches.rows import Rows, Tally
+from shardwright.batches.rows import MASKED_MARKERS, Rows, Tally
 from shardwright.core.reporter import Reporter
 from shardwright.core.step import Kind, Scope, Stage, StreamStep
 from shardwright.core.tokenizers import record_of
@@ -125,6 +125,11 @@ class Tokenize(StreamStep):
             settings["encode"] = self.encode
         for warning in self._without_effect(given.roles, is_chat):
             scope.warn(warning)
+        if MASKED_MARKERS in given.roles and "encode" not in self.model_fields_set and adds_space(definition):
+            scope.warn(
+                "This tokenizer puts a space before each piece, so a decoded text gains one at every edge of a mask. "
+                "Set `encode: whole` to avoid that, or `encode: pieces` to keep it."
+            )
         chat = None
         if "text" not in given.roles:
             from shardwright.tokenization.chat.planning import ChatWishes, plan_chat  # Jinja is slow to import

@@ -57,6 +57,11 @@ class Spelling:
         openings = self._openings[ids]
         return openings == _SHORTENED, openings == _CHANGED
 
+    def lost_at_start(self, id: int) -> int | None:
+        """The bytes that a text's first token loses of its piece, or None if it changes otherwise."""
+        [shortened], [changed] = self.odd_openings(np.array([id]))
+        return None if changed else int(self._lengths[id]) - len(self.decoded([id]).encode()) if shortened else 0
+
     def continuing(self, ids: Array) -> int:
         """How many of these, from the first, are byte tokens that go on with a character."""
         ids = np.minimum(self.known(ids).astype(np.int64), self.unknown).tolist()
@@ -75,9 +80,7 @@ class Spelling:
         ids = np.minimum(self.known(tokens).astype(np.int64), self.unknown)
         lengths = self._lengths.take(ids)
         data = self.pieces.values.take(expand(self.pieces.offsets.take(ids), lengths)).tobytes()
-        shortened, changed = self.odd_openings(ids[:1])
-        if not changed[0]:
-            lost = int(lengths[0]) - len(self.decoded([ids[0]]).encode()) if shortened[0] else 0
+        if (lost := self.lost_at_start(int(ids[0]))) is not None:
             with suppress(UnicodeDecodeError):
                 return data[lost:].decode(), offsets_of(lengths) - lost
         return self.decoded(ids.tolist()) if self._decoder else data.decode(errors="replace"), None

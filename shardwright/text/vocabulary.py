@@ -1,5 +1,6 @@
 """From IDs to text."""
 
+from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -36,21 +37,22 @@ class Vocabulary:
             tokens = tokens[len(self.bos) :]
         return tokens[:-1] if len(tokens) and int(tokens[-1]) in self.ends else tokens
 
-    def bare_ranges(self, tokens: Ragged) -> tuple[Array, Array]:
-        """The start and the length of what `bare` leaves of each document."""
+    def bare_ranges(self, tokens: Ragged, beginnings: Sequence[list[int]] = ()) -> tuple[Array, Array]:
+        """The start and the length of what `bare` leaves of each document. `beginnings` are tried in place of BOS."""
         starts, stops = tokens.offsets[:-1].copy(), tokens.offsets[1:].copy()
-        begun = np.flatnonzero(stops - starts >= len(self.bos))
-        for at, id in enumerate(self.bos):
-            begun = begun[tokens.values[starts[begun] + at] == id]
-        starts[begun] += len(self.bos)
+        for markers in beginnings or [self.bos]:
+            begun = np.flatnonzero((stops - starts >= len(markers)) & (starts == tokens.offsets[:-1]))
+            for at, id in enumerate(markers):
+                begun = begun[tokens.values[starts[begun] + at] == id]
+            starts[begun] += len(markers)
         filled = np.flatnonzero(stops > starts)
         last = tokens.values[stops[filled] - 1]
         for id in self.ends:
             stops[filled] -= last == id
         return starts, stops - starts
 
-    def all_bare(self, tokens: Ragged) -> Ragged:
-        starts, lengths = self.bare_ranges(tokens)
+    def all_bare(self, tokens: Ragged, beginnings: Sequence[list[int]] = ()) -> Ragged:
+        starts, lengths = self.bare_ranges(tokens, beginnings)
         kept, stops = np.ones(len(tokens.values), bool), starts + lengths
         kept[expand(tokens.offsets[:-1], starts - tokens.offsets[:-1])] = False
         kept[stops[stops < tokens.offsets[1:]]] = False

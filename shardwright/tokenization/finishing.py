@@ -9,7 +9,7 @@ import numpy as np
 from shardwright.batches.attribute_values import attribute_table
 from shardwright.batches.documents import CHOSEN, MASKED, REJECTED, Documents
 from shardwright.batches.ragged import Array, Ragged
-from shardwright.batches.rows import RowFailure, Rows, Tally
+from shardwright.batches.rows import MASKED_MARKERS, RowFailure, Rows, Tally
 from shardwright.batches.spans import merge, sum_by_document
 from shardwright.tokenization.truncating import truncate, truncate_pairs
 
@@ -71,7 +71,7 @@ class Finisher:
             # An end marker that only truncating put there is not worth keeping a document for.
             drop(NOTHING_TO_LEARN, over & _teaches_nothing(draft, draft.ending))
             tally.note(TRUNCATED, rows.file[over & kept])
-        if MASKED in rows.columns and MASKED in draft.spans:
+        if MASKED in rows.columns and MASKED in draft.spans and MASKED_MARKERS not in rows.columns:
             tally.note(NO_SPANS, rows.file[kept & (draft.spans[MASKED].lengths == 0)])
         for note, positions in {QUOTED: draft.quoting, **draft.noted}.items():
             tally.note(note, rows.file[[position for position in positions if kept[position]]])

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, groupby, pairwise
 from typing import Any, ClassVar
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from shardwright.batches.documents import CHOSEN, MASKED, REJECTED, Documents
 from shardwright.batches.ragged import Array, Ragged, offsets_of
-from shardwright.batches.rows import RowFailure, Rows, Tally
+from shardwright.batches.rows import MASKED_MARKERS, RowFailure, Rows, Tally
 from shardwright.batches.spans import one_each
 from shardwright.tokenization.encoder import Encoder
 from shardwright.tokenization.finishing import Draft, Finisher
@@ -36,7 +36,18 @@ class StringRows(ABC):
             draft = self._draft(*sift(rows, tally, self._read_and_try, *self.roles))
         if self.encoder.parse:
             tally.warnings.update(self._doubled(draft.ids))
-        return self.finish(draft, tally)
+        return self.finish(self._with_masked_markers(draft), tally)
+
+    def _with_masked_markers(self, draft: Draft) -> Draft:
+        if MASKED not in draft.spans or not (named := draft.rows.columns.get(MASKED_MARKERS)):
+            return draft
+        sizes, count = draft.ids.lengths, len(named)
+        bos, eos = (np.array([isinstance(own, list) and name in own for own in named]) for name in ("bos", "eos"))
+        first, last = bos * len(self.markers.bos), sizes - eos * len(self.markers.after)
+        # Each document's own spans, then one for each marker. The finisher merges them, and drops the empty ones.
+        parts = Ragged.join([draft.spans[MASKED], one_each(np.zeros_like(first), first), one_each(last, sizes)])
+        spans = parts.take(np.arange(3 * count).reshape(3, count).T.ravel())
+        return replace(draft, spans={MASKED: Ragged(spans.values, spans.offsets[::3])})
 
     def _doubled(self, ids: Ragged) -> Iterator[str]:
         """A warning for each marker that some text holds already, in the place where it is added."""
@@ -121,7 +132,7 @@ CutText = tuple[list[str], list[int]]  # a text's pieces, and the piece at which
 
 @dataclass(frozen=True)
 class MaskedTextRows(StringRows):
-    """`text` with `loss_masking_spans` in characters. The markers are outside every span."""
+    """`text` with `loss_masking_spans` in characters. The markers are outside every span, unless a row says so."""
 
     inclusive: bool
 

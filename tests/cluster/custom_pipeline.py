@@ -67,6 +67,9 @@ def with_custom_steps(project, monkeypatch):
         {"type": "annotate", "input": "lines", "path": "topics.jsonl", "attributes": ["topic"], "missing": "keep"},
         {"type": "decontaminate", "input": "lines", "benchmarks": {"quiz": "quiz.jsonl"}},
         {"type": "reindex", "input": "annotated", **SELECTION},
+        {"type": "decode", "input": "lines"},
+        {"type": "tokenize", "tokenizer": "tokenizer"},
+        {"type": "write-shard", "name": "again"},
     )
 
 
@@ -81,6 +84,7 @@ def require_custom_results(project):
     for name, expected in {"lines": lines, "reversed": backwards, "even": even}.items():
         assert documents(project.build / name) == expected
         assert list(json.loads((project.build / name / "trace/modules.json").read_text())) == ["lib/cluster_rules.py"]
+    assert (documents(project.build / "again"), ids(project.build / "again")) == (lines, ids(project.build / "lines"))
     stored = dict(
         zip(ids(project.build / "lines"), (line for text in ROWS for line in text.split("\n") if line), strict=True)
     )

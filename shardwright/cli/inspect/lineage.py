@@ -18,7 +18,8 @@ from shardwright.schemas.manifest import Manifest, StepRecord
 from shardwright.sources.selection import EXCLUDED_ID
 from shardwright.storage.files import open_storage
 
-_UNHELPFUL = ("chat_template", "template_variables", "sources", "input")  # digests, or what the graph shows
+# Digests, or what the graph shows.
+_UNHELPFUL = ("chat_template", "template_variables", "tokenizer_file", "sources", "input")
 
 
 class Lineage:
@@ -143,11 +144,16 @@ def _over_dataset(
     prefix: str, chain: Sequence[StepRecord], given: str, documents: int | None, left: Counter[str], manifest: Manifest
 ) -> Iterator[StepFacts]:
     """`left` has the drops that no step has been found for yet."""
+    custom = {record.name for record in manifest.settings if record.type not in ("decode", "tokenize")}
     for number, record in enumerate(chain):
         dropped = +Counter({record.name: left[record.name]})
-        kept = None if documents is None else documents - dropped.total()
+        if record.type == "tokenize":
+            dropped = +Counter({reason: count for reason, count in left.items() if reason not in custom})
+        added = manifest.noted.get(ADDED_BY + record.name, 0)
+        kept = None if documents is None else documents + added - dropped.total()
+        unit = "rows" if any(each.type == "tokenize" for each in chain[number + 1 :]) else "documents"
         settings = {name: value for name, value in _chosen(record, manifest).items() if name != "input"}
-        step = StepFacts(f"{prefix}.{number}", record.name, record.type, [given], documents, kept)
+        step = StepFacts(f"{prefix}.{number}", record.name, record.type, [given], documents, kept, unit=unit)
         yield replace(step, dropped=dict(dropped), settings=settings)
         given, documents = step.id, kept
 

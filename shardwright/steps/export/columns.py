@@ -17,6 +17,7 @@ from shardwright.batches.spans import merge
 from shardwright.errors import DataError
 from shardwright.reading.mixtures.sampling import IGNORED
 from shardwright.schemas.manifest import TokenizerRecord
+from shardwright.text.vocabulary import Vocabulary
 
 Columns = dict[str, Ragged | list[Any]]
 RETOKENIZED = "pairs that DPOTrainer tokenizes differently"
@@ -32,10 +33,12 @@ class TextCodec:
     record: TokenizerRecord
 
     @cached_property
-    def _backend(self) -> Any:
-        from tokenizers import Tokenizer
+    def _vocabulary(self) -> Vocabulary:
+        return Vocabulary(self.file, self.record.model_dump())
 
-        backend = Tokenizer.from_str(self.file.decode("utf-8-sig"))
+    @cached_property
+    def _backend(self) -> Any:
+        backend = self._vocabulary.backend
         backend.no_padding()
         backend.no_truncation()
         return backend
@@ -46,7 +49,7 @@ class TextCodec:
                 f"An ID is outside the vocabulary of {self.record.name}, which has {self.record.vocab_size:,}, so it "
                 "has no text. Check the tokenizer; `shardwright validate` shows where the ID is."
             )
-        return str(self._backend.decode(ids, skip_special_tokens=False))
+        return self._vocabulary.decode(np.array(ids, np.int64))
 
     def continuation(self, before: list[int], ids: list[int]) -> str:
         """The text that `ids` add. Decoded alone, they could lose a leading space."""

@@ -1,4 +1,4 @@
-"""Feeds a dataset's documents through custom steps."""
+"""Feeds a dataset's documents through stages: custom steps, or `decode` and the steps after it."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -8,7 +8,7 @@ from typing import NamedTuple
 from shardwright import tuning
 from shardwright.batches.attribute_kinds import Kinds
 from shardwright.batches.documents import Documents
-from shardwright.batches.rows import RowFailure, Tally
+from shardwright.batches.rows import ADDED_BY, RowFailure, Tally, count_noted
 from shardwright.core.job import Job
 from shardwright.core.step import Stage
 from shardwright.core.stream import through
@@ -34,17 +34,23 @@ class _Counts(NamedTuple):
 
 @dataclass(frozen=True)
 class RunStages(MakePart):
-    runs_user_code = True
-
     stages: Shared[Sequence[Stage]]
     documents: CountedExtent
     split: str
     subject: str
+    has_custom_steps: bool
+
+    @property
+    def runs_user_code(self) -> bool:
+        return self.has_custom_steps
 
     def _documents(self, tally: Tally) -> Iterator[Documents]:
         for batch in self.documents.batches():
             try:
                 result = through(self.stages.get(), batch, tally)
+                for file, account in tally.files.items():  # only a source can allow bad rows
+                    if account.bad:
+                        raise RowFailure(file, *account.bad[0])
             except RowFailure as failure:
                 raise DataError(f"{batch.origins.labels[failure.file]}{failure.row}: {failure.cause}") from failure
             if result:
@@ -70,7 +76,8 @@ class StagedFeed(ExtentFeed[_Counts]):
         key: str,
     ) -> None:
         self._name, self._stages, self._job, self._parts, self._key = name, stages, job, parts, key
-        super().__init__(extents, tuning.CUSTOM_STEP_TOKENS)
+        self._custom = any(stage.code for stage in stages)
+        super().__init__(extents, tuning.CUSTOM_STEP_TOKENS if self._custom else tuning.DECODED_TOKENS)
 
     def resume(self, receipts: Sequence[_Counts]) -> int:
         return super().resume(receipts[: count_intact((receipt.saved for receipt in receipts), self._parts.folder)])
@@ -78,20 +85,32 @@ class StagedFeed(ExtentFeed[_Counts]):
     def increments(self) -> Iterator[Increment]:
         if self.finished:
             return
+        for stage in self._stages:
+            stage.start(self._job.reporter)
         work, stages, total = self._job.work, self._job.work.share(self._stages), len(self._cuts)
+        activity, warned = "retokenizing" if self._stages[-1].traits.roles else "running custom steps", set[str]()
         tasks = [
             RunStages(
-                self._parts, f"{self._key}-{n}", stages, extent, split, f"part {n + 1} of {total} of {self._name}"
+                self._parts,
+                f"{self._key}-{n}",
+                stages,
+                extent,
+                split,
+                f"part {n + 1} of {total} of {self._name}",
+                self._custom,
             )
             for n, (split, extent) in list(enumerate(self._cuts))[len(self._receipts) :]
         ]
-        work.progress("running custom steps", len(self._receipts), total, "parts")
+        work.progress(activity, len(self._receipts), total, "parts")
         for task, part in zip(tasks, work.map(tasks), strict=True):
             self._job.modules.add(part.tally.modules)
+            for warning in sorted(part.tally.warnings - warned):
+                self._job.reporter.warn(warning)
+            warned |= part.tally.warnings
             tallies = part.tally.files.values()
             dropped, noted = (sum((getattr(t, name) for t in tallies), Counter[str]()) for name in ("dropped", "noted"))
             self._receipts.append(_Counts(task.saved(part), part.tally.kinds, dropped, noted))
-            work.progress("running custom steps", len(self._receipts), total, "parts")
+            work.progress(activity, len(self._receipts), total, "parts")
             yield Increment(task.extents(part), self._receipts[-1], task.files(part))
 
     def read_kinds(self, last_pass: LastPass, joined: Mapping[str, StoredExtent]) -> Kinds:
@@ -110,8 +129,9 @@ class StagedFeed(ExtentFeed[_Counts]):
             documents.update({split: saved.documents for split, saved in receipt.saved.items()})
             dropped += receipt.dropped
             noted += receipt.noted
-        totals.rows += sum(len(extent) for _, extent in self._cuts)
+        totals.rows += sum(len(extent) for _, extent in self._cuts) + count_noted(noted, ADDED_BY)
         totals.dropped += dropped
         totals.noted += noted
-        self._stages[-1].conclude(dropped, noted, self._job.reporter)
+        for stage in {type(stage): stage for stage in self._stages}.values():  # those of one class say the same
+            stage.conclude(dropped, noted, self._job.reporter)
         return InputRecord(name=self._name, documents=dict(sorted(documents.items())))
