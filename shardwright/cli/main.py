@@ -14,25 +14,21 @@ from shardwright.cli.failures import discreet, report
 from shardwright.cli.text import replace_closed_streams
 from shardwright.runners.threads import stop_blas_threads
 
-# Each command is the function `command` of its module in this package.
-_COMMANDS = {
-    "run": "run",
-    "plan": "plan",
-    "validate": "validate",
-    "inspect": "inspect",
-    "show": "show",
-    "search": "search",
-    "convert": "convert",
-    "resegment": "resegment",
-    "reindex": "reindex",
-    "deduplicate": "deduplicate",
-    "annotate": "annotate",
-    "decontaminate": "decontaminate",
-    "export": "export",
-    "preprocess": "preprocess",
-    "init": "init",
-    "schema": "schema",
+# Under their headings in the help. Each is the function `command` of the module of its name in this package.
+_GROUPS: dict[str, list[str]] = {
+    "Build from a pipeline file": ["init", "plan", "run", "schema"],
+    "Look into a corpus": ["inspect", "show", "search", "validate"],
+    "Choose and cut documents, without copying them": [
+        "resegment",
+        "reindex",
+        "annotate",
+        "deduplicate",
+        "decontaminate",
+    ],
+    "Write for another program": ["convert", "export", "preprocess"],
+    "Prove, share and keep builds": [],
 }
+_COMMANDS = [name for names in _GROUPS.values() for name in names]
 
 
 def _debug_option() -> click.Option:
@@ -52,11 +48,20 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in self.commands:
             # All of them for an unknown name, so that click can suggest the closest.
-            for name in {cmd_name} & _COMMANDS.keys() or _COMMANDS.keys() - self.commands.keys():
-                command: click.Command = import_module(f"shardwright.cli.{_COMMANDS[name]}").command
+            for name in {cmd_name} & {*_COMMANDS} or {*_COMMANDS} - self.commands.keys():
+                command: click.Command = import_module(f"shardwright.cli.{name}").command
                 command.params.append(_debug_option())
                 self.add_command(command, name)
         return self.commands.get(cmd_name)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, _COMMANDS))
+        for heading, names in _GROUPS.items():
+            commands = {name: command for name in names if (command := self.get_command(ctx, name))}
+            if commands:
+                with formatter.section(heading):
+                    # Whole sentences, and one column for all groups.
+                    formatter.write_dl([(n.ljust(width), each.get_short_help_str(200)) for n, each in commands.items()])
 
     def resolve_command(self, ctx: click.Context, args: list[str]) -> tuple[Any, click.Command | None, list[str]]:
         name, command, rest = super().resolve_command(ctx, args)

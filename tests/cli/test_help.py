@@ -21,6 +21,13 @@ def test_every_help_has_an_example_whose_flags_exist(name):
     assert flags <= set(re.findall(r"--[\w-]+", text.partition("Options:")[2]))
 
 
+def test_the_help_lists_each_command_once_under_its_task():
+    groups = dict(re.findall(r"^(\w.*):\n((?:  .*\n)+)", call("--help").stdout, re.MULTILINE))
+    listed = {heading: re.findall(r"^  (\w+)  +[A-Z]", text, re.MULTILINE) for heading, text in groups.items()}
+    assert listed["Look into a corpus"] == ["inspect", "show", "search", "validate"]
+    assert [name for names in listed.values() for name in names] == COMMANDS
+
+
 def offered(line, shell="bash"):
     words = line.split(" ")
     current = words[-1] if shell == "fish" else str(len(words) - 1)
