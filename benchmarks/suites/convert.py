@@ -1,11 +1,14 @@
-"""A verified conversion against a plain copy of the same files."""
+"""A verified conversion against a plain copy of the same files: from Megatron's format to each other one, and back."""
 
-from collections.abc import Iterator
+import struct
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks.harness import SHARDWRIGHT, Bench, Case, Command, Result
+from shardwright.formats import registry
 from shardwright.formats.megatron.index_writer import IndexWriter
 
 MB = 750
@@ -26,19 +29,48 @@ def write_pair(folder: Path, megabytes: int) -> Path:
     return folder
 
 
-def megatron_to_fast_llm(bench: Bench) -> Iterator[Result]:
-    large, small = write_pair(bench.scratch / "large", MB), write_pair(bench.scratch / "small", MB // 10)
-    tenth = Command("a tenth", [SHARDWRIGHT, "convert", small, "out"])
+def write_fairseq(folder: Path, megabytes: int) -> Path:
+    """Its index is Megatron's without the documents."""
+    index = write_pair(folder, megabytes) / "corpus.idx"
+    content = index.read_bytes()
+    (sequences,) = struct.unpack_from("<Q", content, 18)
+    index.write_bytes(content[:26] + content[34 : 34 + 12 * sequences])
+    return folder
+
+
+def write_converted(bench: Bench, format: str, folder: Path, megabytes: int) -> Path:
+    """As another program's files, with no manifest and no trace."""
+    pair = write_pair(folder.with_name(f"{folder.name}-pair"), megabytes)
+    bench.run(making := Command("making the input", [SHARDWRIGHT, "convert", pair, "out", "--format", format]))
+    (pair / "corpus.bin").unlink()
+    folder.mkdir()
+    for file in (bench.folder(making) / "out").glob("corpus*"):
+        file.rename(folder / file.name)
+    return folder
+
+
+def convert(bench: Bench, write: Callable[[Path, int], Path], format: str) -> Iterator[Result]:
+    large, small = write(bench.scratch / "large", MB), write(bench.scratch / "small", MB // 10)
+    tenth = Command("a tenth", [SHARDWRIGHT, "convert", small, "out", "--format", format])
     bench.run(tenth)
     ours, copy, little = bench.race(
-        Command("shardwright", [SHARDWRIGHT, "convert", large, "out"]),
+        Command("shardwright", [SHARDWRIGHT, "convert", large, "out", "--format", format]),
         Command("cp and sync", ["sh", "-c", 'cp --reflink=never "$0"/* . && sync ./*', large]),
         tenth,
     )
     yield Result("data a second", MB / ours.seconds, " MB")
-    yield Result("time against cp and sync", ours.seconds / copy.seconds, "×", at_most=4)
+    yield Result("time against cp and sync", ours.seconds / copy.seconds, "×", at_most=2.5)
     yield Result("peak memory", ours.peak_mb, " MB")
     yield Result("peak memory against a tenth of the data", ours.peak_mb / little.peak_mb, "×", at_most=1.25)
 
 
-CASES = [Case("convert", megatron_to_fast_llm)]
+def from_written(bench: Bench, format: str) -> Iterator[Result]:
+    return convert(bench, partial(write_converted, bench, format), "megatron")
+
+
+OTHERS = [format.name for format in registry.writable() if format.name != "megatron"]
+CASES = [
+    *(Case(f"to-{name}", partial(convert, write=write_pair, format=name)) for name in OTHERS),
+    *(Case(f"from-{name}", partial(from_written, format=name)) for name in OTHERS),
+    Case("from-fairseq", partial(convert, write=write_fairseq, format="megatron")),
+]
