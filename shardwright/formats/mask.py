@@ -34,6 +34,7 @@ class MaskSpans:
     def __init__(self, shard: "Shard", mask: Storage) -> None:
         self._shard, self._mask = shard, mask
         self._first_token, self._first_byte = header_size(shard.data), header_size(mask)
+        self.has_header = bool(self._first_byte)
         tokens = (shard.data.size - self._first_token) // shard.dtype.itemsize
         if (size := mask.size - self._first_byte) != tokens:
             cause = f"this loss mask has {size:,} bytes, not one for each of the {tokens:,} tokens in its data file"

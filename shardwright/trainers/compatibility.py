@@ -4,13 +4,19 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from shardwright.batches.chunking import chunks
 from shardwright.batches.documents import SPAN_KINDS
+from shardwright.formats.datatrove import DATATROVE
 from shardwright.formats.fast_llm.shard import FastLLMShard
 from shardwright.formats.megatron.pair import PairShard, read_header
+from shardwright.formats.npy import header_size
+from shardwright.formats.olmo.format import OLMO
 from shardwright.formats.shard import Shard
 from shardwright.storage.locations import is_file
 
 TRAINERS = MEGATRON, FAST_LLM, RETURNN = "Megatron", "Fast-LLM", "RETURNN"
+NANOTRON, OLMO_CORE = "nanotron", "OLMo-core"
+OWN_FORMATS = {NANOTRON: DATATROVE.name, OLMO_CORE: OLMO.name}  # each of these trainers reads no other
 SEQUENCES_AS_DOCUMENTS = "Fast-LLM takes each sequence for a document"
 
 _CONVERT = "Rewrite it with `shardwright convert`."
@@ -41,7 +47,10 @@ class Obstacle:
 
 
 def obstacles(shard: Shard, linked: bool = False) -> list[Obstacle]:
-    """A trainer that none of these names reads the shard as it is, or through well-named links if `linked`."""
+    """A trainer that none of these names reads the shard as it is, or through well-named links if `linked`.
+
+    That does not hold for one in `OWN_FORMATS`, unless the shard has its format: see `other_format`.
+    """
     whole = shard.whole
     if isinstance(whole, PairShard):
         return [*_of_pair(whole), *([] if linked else _of_prefix(whole))]
@@ -50,9 +59,27 @@ def obstacles(shard: Shard, linked: bool = False) -> list[Obstacle]:
         return [Obstacle((MEGATRON, RETURNN), cause, _TO_MEGATRON, expected=True), *_of_single_file(whole)]
     if whole.format.marks_documents:
         cause = f"Megatron, Fast-LLM and RETURNN do not read {whole.format.title} files"
-        return [Obstacle(TRAINERS, cause, _CONVERT, expected=True)]
+        return [Obstacle(TRAINERS, cause, _CONVERT, expected=True), *_of_whole_file(whole)]
     cause = "Megatron, Fast-LLM and RETURNN need an index"
     return [Obstacle(TRAINERS, cause, "Make one with `shardwright resegment`.", expected=True)]
+
+
+def other_format(trainer: str) -> Obstacle:
+    cause = f"{trainer} reads only whole files of the {OWN_FORMATS[trainer]} format"
+    remedy = f"Rewrite it with `shardwright convert --format {OWN_FORMATS[trainer]}`."
+    return Obstacle((trainer,), cause, remedy, expected=True)
+
+
+def _of_whole_file(shard: Shard) -> Iterator[Obstacle]:
+    if shard.format is DATATROVE and shard.span_kinds:
+        remedy = "To train on every token, rewrite it with `drop_spans: true`."
+        yield Obstacle((NANOTRON,), "nanotron ignores the loss masks", remedy, refused=False, expected=True)
+    if shard.format is OLMO and (header_size(shard.data) or (shard.mask and shard.mask.has_header)):
+        cause, remedy = "OLMo-core would read the NumPy header as data", other_format(OLMO_CORE).remedy
+        yield Obstacle((OLMO_CORE,), cause, remedy, refused=False, expected=True)
+    if shard.format is OLMO and not all(shard.sizes(*chunk).all() for chunk in chunks(0, shard.num_documents)):
+        remedy = "Drop those with `drop_shorter_than: 1` in `reindex`, and write it again."
+        yield Obstacle((OLMO_CORE,), "OLMo-core's packing fails on an empty document", remedy, expected=True)
 
 
 def _of_pair(shard: PairShard) -> Iterator[Obstacle]:

@@ -4,12 +4,19 @@ from dataclasses import dataclass, field
 from importlib import import_module
 
 from shardwright.reading.mixtures.history import EVERY_TOKEN, MEGATRON_ORDER
-from shardwright.reading.mixtures.mixture import Member, Mixture
+from shardwright.reading.mixtures.mixture import Blend, Member, Mixture
 from shardwright.reading.mixtures.tiers import cut_tiers, for_trainers
-from shardwright.trainers.compatibility import FAST_LLM, MEGATRON, RETURNN
+from shardwright.trainers.compatibility import FAST_LLM, MEGATRON, NANOTRON, OLMO_CORE, OWN_FORMATS, RETURNN
+from shardwright.trainers.whole_files import format_refusals, has_own_format
 
 # Each has `config(mixture, places) -> Config`.
-_WRITERS = {MEGATRON: "megatron", FAST_LLM: "fast_llm_mixture", RETURNN: "returnn"}
+_WRITERS = {
+    MEGATRON: "megatron",
+    FAST_LLM: "fast_llm_mixture",
+    RETURNN: "returnn",
+    NANOTRON: "nanotron",
+    OLMO_CORE: "olmo_core",
+}
 
 
 @dataclass(frozen=True)
@@ -37,6 +44,7 @@ class Config:
 
     trainer: str
     files: dict[str, bytes] = field(default_factory=dict)
+    links: dict[str, str] = field(default_factory=dict)  # its own, each to the data file of the member with that stem
     refusal: str | None = None  # why there are no files, and which step would fix that
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -48,8 +56,19 @@ def configs(mixture: Mixture, places: Places) -> list[Config]:
     made = [
         _unreplayed(mixture, trainer) or import_module(f"shardwright.trainers.{name}").config(blended, places)
         for trainer, name in _WRITERS.items()
+        if _concerns(mixture, trainer)
     ]
     return [each if mixture.is_for(each.trainer) else Config(each.trainer, refusal=each.refusal) for each in made]
+
+
+def refusal(blend: Blend, trainer: str) -> str | None:
+    """Why a finished mixture has no config for the trainer, or would have none if it were asked for."""
+    return blend.refusals.get(trainer) if _concerns(blend, trainer) else next(format_refusals(trainer, blend), None)
+
+
+def _concerns(blend: Blend, trainer: str) -> bool:
+    """A trainer that reads only its own format goes unmentioned, unless it is named or an input has that format."""
+    return trainer not in OWN_FORMATS or trainer.lower() in (blend.trainers or ()) or has_own_format(trainer, blend)
 
 
 def _unreplayed(mixture: Mixture, trainer: str) -> Config | None:

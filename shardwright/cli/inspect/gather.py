@@ -26,7 +26,8 @@ from shardwright.steps.export.advice import trainer_settings
 from shardwright.steps.validate.corpus import Corpus
 from shardwright.steps.validate.examine import examine
 from shardwright.steps.validate.findings import Report
-from shardwright.trainers.compatibility import TRAINERS
+from shardwright.trainers.compatibility import OWN_FORMATS, TRAINERS, other_format
+from shardwright.trainers.configs import refusal
 
 _STEADY = 0.9  # a token that ends this share of documents is a likely end marker; a full stop seldom ends so many
 _KNOWN_MARKERS = {50256: "GPT-2", 100257: "cl100k_base", 128001: "Llama 3", 151643: "Qwen2", 199999: "o200k_base"}
@@ -223,12 +224,14 @@ def _end_marker(summary: IndexSummary, tokenizer: TokenizerRecord | None, decode
 def _trainers(summary: IndexSummary, blend: Blend | None, damaged: bool) -> dict[str, Trainer]:
     if damaged or not summary.shards:
         return {}
+    names = *TRAINERS, *OWN_FORMATS
     if blend:
-        refused = {name: Trainer("no", [reason]) for name, reason in blend.refusals.items()}
-        return {name: refused.get(name, Trainer("yes", [])) for name in TRAINERS}
-    trainers = {}
-    for name in TRAINERS:
-        own = sorted((each for each in summary.obstacles if name in each.trainers), key=lambda each: not each.refused)
+        reasons = {name: refusal(blend, name) for name in names}
+        return {name: Trainer("no", [reason]) if reason else Trainer("yes", []) for name, reason in reasons.items()}
+    trainers, formats = {}, {shard["format"] for shard in summary.shards}
+    obstacles = [*(other_format(name) for name, own in OWN_FORMATS.items() if formats != {own}), *summary.obstacles]
+    for name in names:
+        own = sorted((each for each in obstacles if name in each.trainers), key=lambda each: not each.refused)
         verdict = "yes" if not own else "no" if own[0].refused else "differently"
         trainers[name] = Trainer(verdict, [f"{each.cause}. {each.remedy}" for each in own[:3]])
     return trainers

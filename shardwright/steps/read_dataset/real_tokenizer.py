@@ -1,4 +1,4 @@
-"""`megatron_tokenizer`: the inputs' tokenizer, as a folder for Megatron's HuggingFaceTokenizer.
+"""The inputs' tokenizer, as a folder for nanotron, or with `megatron_tokenizer` for Megatron's HuggingFaceTokenizer.
 
 That type serves for every kind of file. TikTokenizer can't number the tokens of a tiktoken file, and the SentencePiece
 types fail in fill-in-the-middle. The folder is made from the record of the data, so the two can't drift apart.
@@ -12,7 +12,8 @@ from shardwright.core.job import Job
 from shardwright.core.traits import Traits
 from shardwright.errors import SettingError
 from shardwright.schemas.manifest import FileRecord
-from shardwright.trainers.megatron_tokenizer import TOKENIZER_FOLDER
+from shardwright.trainers import megatron_tokenizer, nanotron
+from shardwright.trainers.compatibility import MEGATRON, NANOTRON
 
 _SETTING = "megatron_tokenizer"
 
@@ -32,7 +33,20 @@ def check_inputs(inputs: Sequence[Traits]) -> None:
         raise SettingError(_SETTING, problem)
 
 
-def write_tokenizer(job: Job, inputs: Sequence[StoredDataset]) -> list[FileRecord]:
+def for_megatron(job: Job, inputs: Sequence[StoredDataset]) -> list[FileRecord]:
+    return _write(job, inputs, MEGATRON, megatron_tokenizer.TOKENIZER_FOLDER)
+
+
+def for_nanotron(job: Job, inputs: Sequence[StoredDataset]) -> list[FileRecord]:
+    """No setting asked for it, so what stands in the way is only the refusal of nanotron's config."""
+    try:
+        check_inputs([given.traits for given in inputs])
+        return _write(job, inputs, NANOTRON, nanotron.TOKENIZER_FOLDER)
+    except SettingError:
+        return []
+
+
+def _write(job: Job, inputs: Sequence[StoredDataset], trainer: str, folder: str) -> list[FileRecord]:
     from shardwright.tokenization.definition import load
     from shardwright.tokenization.files import MAIN_FILE, TokenizerFiles
     from shardwright.tokenization.kinds import kind_of
@@ -51,8 +65,8 @@ def write_tokenizer(job: Job, inputs: Sequence[StoredDataset]) -> list[FileRecor
         )
     if definition.maker and kind_of(definition) is None:
         job.reporter.warn(
-            f"Megatron gets {record.name} as a {MAIN_FILE}, which is not known to split text as {definition.library} "
-            "does. Stored tokens are not affected, but text that Megatron encodes, as in fill-in-the-middle, may be."
+            f"{trainer} gets {record.name} as a {MAIN_FILE}, which is not known to split text as {definition.library} "
+            f"does. Stored tokens are not affected, but text that {trainer} encodes, as in fill-in-the-middle, may be."
         )
     bos = next(iter(record.bos or reference.template()[0]), None)
     config = {
@@ -62,4 +76,4 @@ def write_tokenizer(job: Job, inputs: Sequence[StoredDataset]) -> list[FileRecor
         "pad_token": None,  # Megatron would turn it into ID 0 and mask it, wherever the data holds it
     }
     files = {MAIN_FILE: text, "tokenizer_config.json": f"{json.dumps(config, indent=2)}\n".encode()}
-    return [job.write(f"{TOKENIZER_FOLDER}/{name}", data) for name, data in files.items()]
+    return [job.write(f"{folder}/{name}", data) for name, data in files.items()]

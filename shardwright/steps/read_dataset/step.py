@@ -25,6 +25,7 @@ from shardwright.steps.read_dataset.dividing import InputShard
 from shardwright.steps.read_dataset.packing import PackShard
 from shardwright.steps.read_dataset.tier_index import with_tier_indexes
 from shardwright.storage.locations import is_url
+from shardwright.trainers import nanotron
 from shardwright.trainers.compatibility import MEGATRON, TRAINERS
 from shardwright.trainers.configs import Config, Places, configs
 from shardwright.writers.views.manifest import attach_tokenizer, view_folder
@@ -86,8 +87,10 @@ class ReadDataset(WritingStep):
     root: str | Path | None = Field(
         default=None, description="Where the trainer will see `output`. Default: its absolute path here."
     )
-    trainers: list[Literal["megatron", "fast-llm", "returnn"]] | None = Field(
-        default=None, description="The trainers to write configs and print notices for. Default: all."
+    trainers: list[Literal["megatron", "fast-llm", "returnn", "nanotron", "olmo-core"]] | None = Field(
+        default=None,
+        description="The trainers to write configs and print notices for. Default: the first three, and `nanotron` or "
+        "`olmo-core` if an input has its format.",
     )
     validation_sets: Literal["one", "per-input"] = Field(
         default="one", description="With `per-input`, the trainers' configs give each input a validation loss."
@@ -122,9 +125,9 @@ class ReadDataset(WritingStep):
         return {name: weight for name, weight in given.items() if weight} if isinstance(given, dict) else None
 
     def _trainers(self) -> list[str] | None:
-        """None for all of them, however that was spelt."""
+        """None for the default, however that was spelt."""
         chosen: list[str] = sorted({*(self.trainers or ())})
-        return None if self.trainers is None or len(chosen) == len(TRAINERS) else chosen
+        return None if self.trainers is None or chosen == sorted(map(str.lower, TRAINERS)) else chosen
 
     def _without_megatron(self) -> str | None:
         """When there is no Megatron config, if the settings say so."""
@@ -188,13 +191,10 @@ class ReadDataset(WritingStep):
 
     def build(self, job: Job) -> Manifest:
         tokenizer = job.traits.tokenizer
-        for_megatron = (
-            real_tokenizer.write_tokenizer(job, self._blended(job.datasets)) if self._gives_tokenizer() else []
-        )
+        blended = self._blended(job.datasets)
+        for_trainers = real_tokenizer.for_megatron(job, blended) if self._gives_tokenizer() else []
         names = self.input_names() or [job.datasets[0].name]  # as written: an `each` key is not its dataset's name
-        measured = {
-            name: measure(dataset, job.work) for name, dataset in zip(names, self._blended(job.datasets), strict=True)
-        }
+        measured = {name: measure(dataset, job.work) for name, dataset in zip(names, blended, strict=True)}
         inputs = [_as_measured(*each) for each in measured.items()]
         packing, preference, pad = self._layout(inputs, job.traits.likely_tokenizer)
         shards = [(name, shard) for name, own in measured.items() for shard in own]
@@ -228,6 +228,8 @@ class ReadDataset(WritingStep):
             launches=past.launches,
             seen_files=past.seen_files,
         )
+        if nanotron.needs_tokenizer(record):
+            for_trainers += real_tokenizer.for_nanotron(job, blended)
         files, attached = attach_tokenizer(job)
         dtypes, remainder = {member.dtype for member in members}, _remainder(sources)
         manifest = Manifest(
@@ -240,11 +242,11 @@ class ReadDataset(WritingStep):
             rows_read=documents,
             noted={"remainder_tokens": remainder} if remainder else {},
             tokenizer=tokenizer,
-            files=[*tables, *past.files, *files, *for_megatron],
+            files=[*tables, *past.files, *files, *for_trainers],
             links=[*(link for own in links for link in own), *past.links, *attached],
             mixture=record,
         )
-        manifest = with_tier_indexes(job, self._with_configs(job, manifest, record), named)
+        manifest = with_tier_indexes(job, self._with_configs(job, manifest, record, named), named)
         mixture = Mixture.of(str(job.folder), manifest.model_dump(mode="json"))
         changed = [*rebuilds.about_earlier(mixture, past.folders), *rebuilds.about_later(mixture)]
         for warning in [*phase_warnings.about_past(mixture, past), *changed]:
@@ -305,7 +307,7 @@ class ReadDataset(WritingStep):
             counts[TRAIN] = self.token_budget // self.sequence_length
         return {split: counts[split] for split in sorted(counts, key=lambda split: (split != TRAIN, split))}
 
-    def _with_configs(self, job: Job, manifest: Manifest, record: Blend) -> Manifest:
+    def _with_configs(self, job: Job, manifest: Manifest, record: Blend, shards: Sequence[InputShard]) -> Manifest:
         for warning in blend.warnings(record):
             job.reporter.warn(warning)
         for name in super().input_names():
@@ -324,7 +326,10 @@ class ReadDataset(WritingStep):
                 job.reporter.warn("`global_batch_size` has no effect, since there is no config for Megatron.")
         refusals = {config.trainer: config.refusal for config in made if config.refusal}
         located = [name for config in made for name in config.files]
-        return manifest.model_copy(update={"located": located, "mixture": replace(record, refusals=refusals)})
+        place, data = view_folder(job), {shard.stem: shard.ref.data for shard in shards}
+        links = [*manifest.links, *(place.link(name, data[stem]) for each in made for name, stem in each.links.items())]
+        record = replace(record, refusals=refusals)
+        return manifest.model_copy(update={"located": located, "links": links, "mixture": record})
 
     def _configs(self, manifest: Manifest, folder: Path, output: Path) -> list[Config]:
         root = str(output) if self.root is None else str(self.root)
