@@ -5,6 +5,7 @@ import gzip
 import io
 import random
 
+import fsspec
 import numpy as np
 import pytest
 
@@ -12,6 +13,7 @@ import shardwright
 from shardwright import tuning
 from shardwright.errors import ConfigError, DataError
 from tests.cli.commands import as_json, call
+from tests.mixtures import unique
 from tests.project import TOKENIZER, contents, documents, encoded, ids, texts
 
 FORMATS = ["datatrove", "olmo"]
@@ -191,3 +193,35 @@ def test_preference_pairs_are_refused(project, format):
     project.pipeline({"columns": {role: role for role in ("prompt", "chosen", "rejected")}}, format=format)
     with pytest.raises(ConfigError, match=r"chosen_spans, rejected_spans, which .* drop_spans"):
         project.run()
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_two_phases_give_each_document_once_with_its_mask(project, format):
+    tokens = unique([4] * 20)
+    write(project.root / "old", format, tokens=tokens, learnt=[[token % 3 for token in each] for each in tokens])
+    phase = {"type": "read-dataset", "input": "old", "sequence_length": 4, "packing": "best-fit", "pad": 0}
+    first = phase | {"name": "first", "token_budget": 32}
+    opened(project, first, phase | {"name": "second", "token_budget": 48, "after": "first"}, name="old").run()
+    samples = [sample for name in ("first", "second") for sample in shardwright.samples(project.build / name)]
+    assert sorted(sample["input_ids"].tolist() for sample in samples) == tokens
+    for sample in samples:
+        assert sample["labels"][1:].tolist() == [token if token % 3 else -100 for token in sample["input_ids"][1:]]
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_a_bucket(tmp_path, format):
+    url = f"memory://bucket/{tmp_path.name}"
+    for file in write(tmp_path, format).iterdir():
+        fsspec.filesystem("memory").pipe(f"{url}/{file.name}", file.read_bytes())
+    assert (documents(url), masks(url), ids(url)) == (TOKENS, LEARNT, ids(tmp_path))
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_spans_that_overlap_or_touch_become_one(project, format):
+    rows = [{"ids": list(range(8)), "hide": [[5, 6], [0, 2], [1, 3], [6, 8]]}]
+    project.write("data/a.jsonl", rows)
+    source = {"columns": {"tokens": "ids", "loss_masking_spans": "hide"}, "span_end": "exclusive"}
+    steps = {"type": "write-shard"}, {"type": "convert", "format": format}
+    project.steps({"type": "source", "path": "data", "vocab_size": 9, **source}, *steps).run()
+    assert masks(project.build / "converted") == [[0, 0, 0, 1, 1, 0, 0, 0]]
+    assert as_json("inspect", project.build / "converted", "--scan")["errors"] == []
