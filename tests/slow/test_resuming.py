@@ -87,6 +87,16 @@ def test_finished_files_are_kept_in_a_copy_of_the_project_unless_they_differ(pro
     assert rows_to_finish(edited) == 12
 
 
+@pytest.mark.parametrize(("format", "mask"), [("datatrove", "corpus_00001.ds.loss"), ("olmo", "corpus_00001.mask")])
+def test_shards_with_masks_are_finished_after_a_stop(project, format, mask):
+    project.write("data/a.jsonl", [{"prompt": "why", "completion": t, "pad": "x" * 100_000} for t in texts(90)])
+    columns = {"prompt": "prompt", "completion": "completion"}
+    project.pipeline({"columns": columns}, format=format, documents_per_shard=25)
+    stop(project, "add", "Joined", skip=2, workers=1)
+    stop(project, "replace", mask)
+    assert rows_to_finish(project) == 0
+
+
 def test_a_stopped_conversion_goes_on_after_a_move(project, tmp_path):
     small_files(project).pipeline(documents_per_shard=10, then=[{"type": "convert"}])
     stop(project, "add", "Rewritten")
