@@ -40,7 +40,7 @@ class MaskSpans:
             cause = f"this loss mask has {size:,} bytes, not one for each of the {tokens:,} tokens in its data file"
             remedy = "Copy or make it again, or move it away to read the tokens without a mask."
             if size < tokens:
-                cause += ". datatrove shortens the mask of a document that ends masked, which shifts all later ones"
+                cause += ". Bytes may be missing anywhere in it, so no part of it can be trusted"
             raise damaged(mask.location, "", cause, remedy)
 
     @cached_property

@@ -48,9 +48,19 @@ def test_what_datatrove_tokenized_and_merged(tmp_path):
     assert found == sorted(zip(encoded(TEXTS), wanted_masks(4), strict=True))
 
 
-def test_a_mask_that_datatrove_cut_short_is_refused(tmp_path):
-    tokenize_with_datatrove(tmp_path, lambda n: [(2, len(TEXTS[n]))] if n == 7 else [])
-    with pytest.raises(DataError, match="shifts all later ones"):
+def test_datatrove_cuts_a_masked_end_from_both_the_tokens_and_the_mask(tmp_path):
+    tokenize_with_datatrove(tmp_path, lambda n: [(2, len(TEXTS[n]))] if n == 7 else [(0, 1)] * (n % 3 == 0))
+    tokens, learnt = encoded(TEXTS), wanted_masks(1)
+    tokens[7], learnt[7] = tokens[7][:2], learnt[7][:2]
+    assert (documents(tmp_path), masks(tmp_path)) == (tokens, learnt)
+
+
+def test_a_mask_that_lacks_a_document_is_refused(tmp_path):
+    file = TokenizedFile(str(tmp_path), "x.ds", save_loss_metadata=True)
+    file.write([1, 2], None)
+    file.write([3, 4], np.array([0, 1]))
+    file.close()
+    with pytest.raises(DataError, match="has 2 bytes, not one for each of the 4 tokens"):
         shardwright.open(tmp_path)
 
 
