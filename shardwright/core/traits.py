@@ -61,6 +61,10 @@ class Traits:
         return any(kind in self.span_kinds for kind in PAIR_KINDS)
 
     @property
+    def held_out_splits(self) -> list[str]:
+        return [split for rule in self.held_out for split in rule.sizes]
+
+    @property
     def likely_tokenizer(self) -> TokenizerRecord | None:
         return self.assumed or self.tokenizer
 

@@ -16,6 +16,8 @@ class Needs:
     several_sequences: bool = False  # in one document
     longest_sequence: int = 0
     dtype: str | None = None
+    tokens: int = 0  # in one file
+    splits: Sequence[str] = ()
 
 
 def refusal(format: Format, needs: Needs) -> str | None:
@@ -47,6 +49,12 @@ def _lack(format: Format, needs: Needs) -> tuple[str, str] | None:
     if format.longest_sequence and needs.longest_sequence > format.longest_sequence:
         limit = f"{files} hold at most {format.longest_sequence:,} in one"
         return f"a sequence of {needs.longest_sequence:,} tokens, and {limit}", "cut it with resegment"
+    if format.most_tokens and needs.tokens > format.most_tokens:
+        cause = f"at least {needs.tokens:,} tokens, and {files} hold at most {format.most_tokens:,}"
+        return cause, "make smaller shards with write-shard's `documents_per_shard`"
+    for split, word in format.split_words.items():
+        if split in needs.splits and word in needs.splits:
+            return f"the splits {word!r} and {split!r}, which {files} name alike", "rename one of them"
     if needs.dtype and needs.dtype not in format.dtypes:
         return f"{needs.dtype} tokens, which {files} can't describe", f"set dtype: {' or '.join(format.dtypes[-2:])}"
     return None

@@ -52,6 +52,11 @@ class Format(ABC):
     other_suffixes: Mapping[str, str] = MappingProxyType({})  # of its other side files, by role; any may be absent
     shares_suffixes = False  # files that are no corpus have them too, so a folder must hold a pair that it `owns`
 
+    without_index: "Format | None" = None  # that of its data file alone, if that describes itself
+    split_by_name = True  # a file that is named as validation data is that split
+    split_words: Mapping[str, str] = MappingProxyType({})  # if any, each name holds its split, and spells these so
+    caution = ""  # what whoever opens such files must know
+
     dtypes: tuple[str, ...] = ()  # those that it is written in, the widest last; none if it is only read
     vocabulary_dtypes: tuple[str, ...] = ()  # if its readers assume the first of these that fits the vocabulary
     header = b""  # what comes before the first token
@@ -62,6 +67,7 @@ class Format(ABC):
     holds_sections = False  # Fast-LLM's, such as image patches
     marks_documents = True  # or else the whole file is one document
     longest_sequence: int | None = None
+    most_tokens: int | None = None  # in one file
 
     @property
     def side_suffixes(self) -> dict[str, str]:
@@ -76,6 +82,11 @@ class Format(ABC):
         """Where the data file may lie, if this is the name of a side file."""
         suffixes = filter(side.endswith, self.side_suffixes.values())
         return [side.removesuffix(suffix) + self.data_suffix for suffix in suffixes]
+
+    def shard_name(self, dataset: str, split: str, number: int) -> str:
+        if split == "train" and not self.split_words:
+            return f"{dataset}_{number:05d}"
+        return f"{dataset}_{self.split_words.get(split, split)}_{number:05d}"
 
     def owns(self, data: "Storage", index: "Storage") -> bool:
         """Whether two files with its suffixes are meant to be of this format, even if they are damaged."""

@@ -81,6 +81,7 @@ def _marked(wrong: Array, file: str, first: int, cause: str) -> Iterator[Fault]:
 class LegacyFormat(Format):
     name, title = "legacy", "legacy Fast-LLM"
     data_suffix, index_suffix = ".bin", ".idx"
+    split_by_name = False
     span_kinds = SPAN_KINDS
 
     def recognises(self, data: Storage, index: Storage | None) -> bool:

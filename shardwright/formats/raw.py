@@ -17,8 +17,8 @@ from shardwright.storage.files import Storage
 class RawShard(Shard):
     """Bare tokens with no index: one document, which `resegment` can cut."""
 
-    def __init__(self, name: str, data: Storage, dtype: np.dtype[Any]) -> None:
-        self._start = first_token(data, dtype)
+    def __init__(self, name: str, data: Storage, dtype: np.dtype[Any], start: int) -> None:
+        self._start = start
         self.num_tokens, spare = divmod(data.size - self._start, dtype.itemsize)
         if spare:
             cause = f"{data.size - self._start:,} bytes are not a whole number of {dtype.name} tokens"
@@ -58,7 +58,8 @@ class RawFormat(Format):
         return False  # any bytes could be tokens, so only a `dtype` says that they are
 
     def read(self, name: str, data: Storage, index: Storage | None, dtype: str | None) -> Shard:
-        return RawShard(name, data, token_dtype(dtype))
+        parsed = token_dtype(dtype)
+        return RawShard(name, data, parsed, first_token(data, parsed))
 
     def describe(self, shard: Shard) -> str:
         return "bare tokens, no index"

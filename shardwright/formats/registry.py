@@ -5,20 +5,24 @@ from typing import TypeVar
 
 from shardwright.errors import DataError
 from shardwright.formats.datatrove import DATATROVE
+from shardwright.formats.fairseq import FAIRSEQ
 from shardwright.formats.fast_llm.format import FAST_LLM
 from shardwright.formats.format import Format, instance_of
 from shardwright.formats.legacy import LEGACY
+from shardwright.formats.llm_c import LLM_C
 from shardwright.formats.megatron.format import MEGATRON
 from shardwright.formats.olmo.format import OLMO
 from shardwright.formats.raw import RAW
 from shardwright.formats.shard import Shard
-from shardwright.storage.faults import damaged
+from shardwright.formats.unread import unread_kind
+from shardwright.storage.faults import FaultError, damaged
 from shardwright.storage.files import Storage
 
 F = TypeVar("F", bound=type[Format])
 
 _TEXT = re.compile(r"\.(jsonl?|parquet|arrow|csv|tsv|txt)(\.(gz|zst|bz2|xz))?$")
-_FORMATS = {format.name: format for format in (MEGATRON, FAST_LLM, LEGACY, DATATROVE, OLMO, RAW)}
+# fairseq comes first, since its index begins as Megatron's does.
+_FORMATS = {format.name: format for format in (FAIRSEQ, MEGATRON, FAST_LLM, LEGACY, DATATROVE, OLMO, LLM_C, RAW)}
 
 
 def register(kind: F) -> F:
@@ -50,7 +54,10 @@ def suffixes(shared: bool = True) -> tuple[str, ...]:
 
 
 def _candidates(index: Storage | None) -> list[Format]:
-    return [format for format in _FORMATS.values() if (format.index_suffix is None) == (index is None)]
+    if index is not None:
+        return [format for format in _FORMATS.values() if format.index_suffix]
+    alone = (format.without_index if format.index_suffix else format for format in _FORMATS.values())
+    return list(filter(None, alone))
 
 
 def recognise(data: Storage, index: Storage | None = None) -> Format | None:
@@ -61,6 +68,10 @@ def format_of(data: Storage, index: Storage | None, dtype: str | None) -> Format
     """By content or else by name, since a format's own reader says best what is wrong with a damaged file."""
     if format := recognise(data, index):
         return format
+    if fault := unread_kind(index or data):
+        raise FaultError(fault)
+    if index is not None and index.location.endswith(".idx"):  # which several formats have
+        return MEGATRON
     for format in _candidates(index):
         if format.marks_documents and (index or data).location.endswith(format.index_suffix or format.data_suffix):
             return format

@@ -65,6 +65,7 @@ class ShardWriter(Appender):
         if refusal(self._format, _needs_of(documents)):  # rare, so documents are tried singly only now
             for number in range(len(documents)):
                 self._require(f"Document {documents.origins.id(number)!r}", _needs_of(documents, number, number + 1))
+        self._require(self._name, Needs(tokens=self._mark.tokens + int(documents.lengths.sum())))
         _check_spans(documents)
 
     def seal(self, sections: Mapping[str, SectionWriter] | None = None, shared: Shared | None = None) -> Sealed:

@@ -1,54 +1,29 @@
-"""Finds the shards that a path names, without reading their tokens."""
+"""The shards that a path names, and their splits. No token is read."""
 
 import os
-from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from shardwright.errors import DataError, Error, did_you_mean
-from shardwright.formats import registry
-from shardwright.formats.megatron.pair import index_version
 from shardwright.formats.raw import token_dtype
-from shardwright.reading import fast_llm_config, side_files
+from shardwright.formats.unread import first_unread
 from shardwright.reading.fast_llm_config import FastLLMConfig
 from shardwright.reading.manifests import (
-    MANIFEST,
-    UNFINISHED,
     Manifest,
-    every_file,
-    file_faults,
-    own_files,
-    read_manifest,
-    refuse_unfinished,
     shards_of_manifest,
 )
-from shardwright.reading.refs import INDEX, MASK, METADATA, TRAIN, ShardRef
-from shardwright.reading.side_files import stem
+from shardwright.reading.named_splits import NamedSplits, named_splits
+from shardwright.reading.paths import NotFound, PathSearch
+from shardwright.reading.refs import TRAIN, ShardRef
+from shardwright.reading.shard_names import uniquely_named
 from shardwright.storage import remote
-from shardwright.storage.faults import Fault, FaultError, damaged
-from shardwright.storage.files import open_storage
-from shardwright.storage.locations import is_file, is_folder, is_url, listing, locate, matches
+from shardwright.storage.faults import Fault, FaultError
+from shardwright.storage.locations import is_url, locate
 
 __all__ = ["Catalog", "NotFound", "Paths", "ShardRef", "discover", "shards_of_manifest"]
 
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
-# By a manifest's key: the cause and the remedy.
-_NO_DATASETS = {
-    "mixture": (
-        "this is a mixture, not a dataset",
-        "Read its samples with `shardwright.samples`, or open the datasets that it was made from.",
-    ),
-    "export": (
-        "this is an export for another program, not a dataset",
-        "Give what it was made from. `shardwright inspect --scan` describes an export and checks its files.",
-    ),
-}
-
-
-class NotFound(FaultError):
-    """The path names no corpus at all."""
 
 
 @dataclass(frozen=True)
@@ -60,14 +35,22 @@ class Catalog:
     configs: list[FastLLMConfig] = field(default_factory=list)  # those that chose shards; a manifest goes first
     faults: list[Fault] = field(default_factory=list)  # files that differ from their manifest
     refusals: list[tuple[str, Error]] = field(default_factory=list)  # the places that could not be followed, and why
+    named: NamedSplits = field(default_factory=NamedSplits)
 
     @property
     def splits(self) -> list[str]:
         return sorted({ref.split for ref in self.shards} or {TRAIN}, key=lambda split: (split != TRAIN, split))
 
     def select(self, split: str | None) -> list[ShardRef]:
-        """The shards of one split, which must be named where there are several."""
+        """The shards of one split, which must be named where there are several.
+
+        Splits that only the files' names give refuse no call: they need not be named, and then `train` is taken.
+        """
         splits, listed = self.splits, ", ".join(map(repr, self.splits))
+        if split is None and {ref.split for ref in self.shards if ref.name not in self.named.moved} == {TRAIN}:
+            split = TRAIN
+        if split and split not in splits and split in self.named.alone.values():
+            return [replace(ref, split=split) for ref in self.shards if self.named.alone.get(ref.name) == split]
         if split is None and len(splits) > 1:
             raise DataError(f"{self.path} has the splits {listed}. Choose one, as in split={splits[0]!r}.")
         if split is not None and split not in splits:
@@ -86,7 +69,7 @@ def discover(
 
     The folder `skip` is passed over where it lies inside another.
     """
-    search, places = _Search(None if dtype is None else token_dtype(dtype).name, strict, skip), _listed(path)
+    search, places = PathSearch(None if dtype is None else token_dtype(dtype).name, strict, skip), _listed(path)
     shown = ", ".join(remote.redact(at) if is_url(at) else at for at in places[:3]) + ", ..." * (len(places) > 3)
     indexes = None if index_file is None else _listed(index_file)
     if indexes is not None and len(places) not in (1, len(indexes)):
@@ -100,238 +83,16 @@ def discover(
     manifests = {folder: manifest for folder, manifest in search.manifests.items() if manifest}
     if not found and not manifests and not search.refusals:
         remedy = "Give a folder, prefix, file or glob of Megatron or Fast-LLM files, or a dtype for bare tokens."
-        raise NotFound(Fault(shown or "[]", "", "no corpus was found", remedy))
+        raise NotFound(first_unread(search.passed_over) or Fault(shown or "[]", "", "no corpus was found", remedy))
     if strict and search.faults:
         raise FaultError(search.faults[0])
-    shards = _name(found)
+    shards = uniquely_named(found)
+    named = named_splits(shards, search.stated)
+    shards = named.applied(shards)
     own = next((manifest for at, manifest in manifests.items() if shards == shards_of_manifest(at, manifest)), None)
-    return Catalog(shown, shards, own, manifests, search.configs, list(dict.fromkeys(search.faults)), search.refusals)
+    faults = list(dict.fromkeys(search.faults))
+    return Catalog(shown, shards, own, manifests, search.configs, faults, search.refusals, named)
 
 
 def _listed(paths: Paths) -> list[str]:
     return [locate(paths)] if isinstance(paths, str | os.PathLike) else [locate(path) for path in paths]
-
-
-def _path_name(location: str, root: str) -> str:
-    inside = location.startswith(f"{root}/")
-    return stem(location[len(root) + 1 :].replace("/", "__") if inside else os.path.basename(location))
-
-
-class _Search:
-    def __init__(self, dtype: str | None, strict: bool, skip: os.PathLike[str] | None) -> None:
-        self._strict = strict
-        self._skip = skip and os.path.realpath(skip)
-        self._dtype = dtype
-        self._visited: set[str] = set()
-        self._listed: dict[str, tuple[ShardRef, list[dict[str, Any]]]] = {}  # by index, or else by data file
-        self.manifests: dict[str, Manifest | None] = {}
-        self.configs: list[FastLLMConfig] = []
-        self.faults: list[Fault] = []
-        self.refusals: list[tuple[str, Error]] = []
-
-    @contextmanager
-    def _tolerating(self, place: str) -> Iterator[None]:
-        """Unless strict, an error ends only this block. A store that refuses us says nothing of the corpus."""
-        try:
-            yield
-        except Error as error:
-            if self._strict or isinstance(error, NotFound) or (is_url(place) and not isinstance(error, DataError)):
-                raise
-            self.refusals.append((place, error))
-
-    def anything(self, place: str) -> list[ShardRef]:
-        with self._tolerating(place):
-            return self._anything(place)
-        return []
-
-    def _anything(self, place: str) -> list[ShardRef]:
-        if is_file(place) or (place.endswith(".bin") and os.path.islink(place)):  # a view may have lost its data
-            if os.path.basename(place) == MANIFEST:
-                return self._folder(os.path.dirname(place), os.path.dirname(place))
-            if place.endswith((".yaml", ".yml")):
-                return list(self._config(place, os.path.dirname(place)))
-            if place.endswith((".parquet", ".jsonl")) and (fault := self._no_dataset(os.path.dirname(place))):
-                raise NotFound(fault)
-            return [self._file(place)]
-        if (is_folder(place) or remote.is_web(place)) and (found := self._folder(place, place)):
-            return found
-        # A prefix may share its name with a folder of source text.
-        files = dict.fromkeys(filter(is_file, (place + suffix for suffix in registry.suffixes())))
-        if found := [self._file(file) for file in files if file.endswith(self._suffixes(files))]:
-            return found
-        if is_folder(place):
-            return []
-        refuse_unfinished(os.path.dirname(place))
-        if any(character in place for character in "*?[") and (found := self._glob(place)):
-            return found
-        raise NotFound(Fault(place, "", "there is no such folder, file or prefix of a corpus", "Check the path."))
-
-    def _suffixes(self, files: Collection[str]) -> tuple[str, ...]:
-        return side_files.corpus_suffixes(files, bare=self._dtype is not None)
-
-    def _glob(self, pattern: str) -> list[ShardRef]:
-        places = [place for place in matches(pattern) if os.path.basename(place) != "trace"]
-        suffixes = self._suffixes({*places, *filter(None, map(side_files.index_name, places))})
-        known = [place for place in places if place.endswith(suffixes) or is_folder(place)]
-        return [ref for place in known or places if not self._no_dataset(place) for ref in self.anything(place)]
-
-    def _no_dataset(self, folder: str) -> Fault | None:
-        """What a mixture or an export is. Either repeats its inputs' tokens, so it is passed over among others."""
-        with suppress(FaultError):  # a damaged manifest is reported where it is used
-            manifest = (read_manifest(folder) if is_folder(folder) or remote.is_web(folder) else None) or {}
-            return next((Fault(folder, "", *said) for key, said in _NO_DATASETS.items() if manifest.get(key)), None)
-        return None
-
-    def _manifest(self, folder: str) -> Manifest | None:
-        if folder not in self.manifests:
-            self.manifests[folder] = None
-            with self._tolerating(folder):
-                refuse_unfinished(folder)
-            with self._tolerating(f"{folder}/{MANIFEST}"):
-                self.manifests[folder] = read_manifest(folder)
-            if manifest := self.manifests[folder]:
-                for ref, shard in zip(shards_of_manifest(folder, manifest), manifest["shards"], strict=True):
-                    self._listed[ref.index or ref.data] = ref, own_files(shard)
-        return self.manifests[folder]
-
-    def _folder(self, folder: str, root: str) -> list[ShardRef]:
-        real = folder if is_url(folder) else os.path.realpath(folder)
-        if real in self._visited or (real == self._skip and folder != root):  # or a link back up, or a second way in
-            return []
-        self._visited.add(real)
-        names = listing(folder)
-        if remote.is_web(folder):  # which has no listings
-            names = {name: False for name in (MANIFEST, UNFINISHED) if is_file(f"{folder}/{name}")}
-        if MANIFEST in names and (fault := self._no_dataset(folder)):
-            if folder != root:
-                return []
-            raise NotFound(fault)
-        if (MANIFEST in names or UNFINISHED in names) and (manifest := self._manifest(folder)):
-            self.faults += file_faults(folder, every_file(manifest))
-            return [replace(ref, name=_path_name(ref.data, root)) for ref in shards_of_manifest(folder, manifest)]
-        # A config for `training` sorts after, and so replaces, one that names no split.
-        configs = {split: name for name in names if (split := fast_llm_config.split_of(name))}
-        refused = len(self.refusals)
-        found = [ref for name in configs.values() for ref in self._config(f"{folder}/{name}", root)]
-        if configs and len(self.refusals) == refused:
-            return found
-        # Any file that no config names may belong to one that can't be read.
-        named = {file for ref in found for file in ref.files} | {place for place, _ in self.refusals[refused:]}
-        return found + list(self._contents(folder, names, root, named))
-
-    def _contents(self, folder: str, names: dict[str, bool], root: str, named: set[str]) -> Iterator[ShardRef]:
-        suffixes = self._suffixes({f"{folder}/{name}" for name, is_folder in names.items() if not is_folder})
-        for name in sorted(names, key=lambda name: name + "/" * names[name]):
-            place = f"{folder}/{name}"
-            if name.startswith(".") or (names[name] and name == "trace") or place in named:
-                continue
-            with self._tolerating(place):
-                if names[name]:
-                    yield from self._folder(place, root)
-                elif name.endswith(suffixes) and not side_files.data_beside(name, names.__contains__):
-                    yield replace(self._file(place), name=_path_name(place, root))
-
-    def _config(self, file: str, root: str) -> Iterator[ShardRef]:
-        self._manifest(os.path.dirname(file))
-        with self._tolerating(file):
-            config = fast_llm_config.read_config(file)
-            self.configs.append(config)
-            for data, fractions in fast_llm_config.members(config.tree):
-                with self._tolerating(data):
-                    ref = replace(self._file(data), name=_path_name(data, root), split=config.split)
-                    if fractions and fractions != (0, 1):
-                        documents = fast_llm_config.slice_documents(ref.open(check=False), fractions, file)
-                        ref = replace(ref, documents=documents)
-                    yield ref
-
-    def _file(self, file: str) -> ShardRef:
-        index, data = side_files.index_name(file), side_files.data_name(file)
-        if not data and (owner := side_files.data_beside(file)):  # a mask stands for its shard
-            return self._file(owner)
-        if beside := side_files.index_beside(file):
-            return self.pair(file, beside)
-        if data and not file.endswith(registry.suffixes(shared=False)) and not is_file(data):
-            # Alone it is a source file, unless it reads as an index.
-            data = data if registry.recognise(open_storage(file), open_storage(file)) else None
-        if stem(file) == file and index_version(open_storage(file)) is not None:  # an index under any name
-            data = f"{os.path.splitext(file)[0]}.bin"
-        if data:
-            if not is_file(data) and not os.path.islink(data):
-                refuse_unfinished(os.path.dirname(file))
-                remedy = "Put it there, or open the data file with this one as its index_file."
-                raise damaged(file, "", f"this index has no data file {os.path.basename(data)} beside it", remedy)
-            return self.pair(data, file)
-        if self._dtype and (bare := self._without_index(file)):
-            return bare
-        # A data file of ours that has lost its index is reported as such, not read as bare tokens.
-        return self._known(index or file) or self._bare(file)
-
-    def _without_index(self, file: str) -> ShardRef | None:
-        """A data file of ours is read as bare tokens if it is given the dtype that it was written in."""
-        manifest, index = self._manifest(folder := os.path.dirname(file)), side_files.index_name(file) or ""
-        if not manifest or manifest.get("dtype") != self._dtype or index not in self._listed or os.path.islink(file):
-            return None
-        ref, files = self._listed[index]
-        if not (ref.format and ref.format.data_is_only_tokens):
-            return None
-        self.faults += file_faults(folder, [each for each in files if each["path"] == os.path.basename(file)])
-        return replace(self._bare(file), split=ref.split)
-
-    def _bare(self, file: str) -> ShardRef:
-        side = side_files.others_beside(file, [MASK])
-        return ShardRef(os.path.basename(stem(file)), TRAIN, file, side, dtype=self._dtype)
-
-    def pair(self, data: str, index: str) -> ShardRef:
-        if not is_file(data) and is_file(f"{data}.bin"):
-            data += ".bin"
-        self._manifest(os.path.dirname(data))
-        if ref := self._known(index):
-            return replace(ref, data=data, side={**ref.side, INDEX: index}, dtype=None)
-        own = side_files.data_name(index) == data  # the metadata goes with the format's own index
-        side = side_files.others_beside(data, [MASK, METADATA] if own else [MASK])
-        return ShardRef(os.path.basename(stem(index)), TRAIN, data, {**side, INDEX: index})
-
-    def _known(self, file: str) -> ShardRef | None:
-        """One shard of a dataset that we wrote keeps its split and its trace."""
-        self._manifest(folder := os.path.dirname(file))
-        if file not in self._listed:
-            return None
-        ref, files = self._listed[file]
-        self.faults += file_faults(folder, files)
-        return ref
-
-
-def _name(found: list[ShardRef]) -> list[ShardRef]:
-    """Each shard once, under a name of its own. The slices of one file share a label."""
-    distinct: dict[ShardRef, ShardRef] = {}
-    for ref in found:
-        distinct.setdefault(replace(ref, name=""), ref)
-    refs = list(distinct.values())
-    files = [ref.index or ref.data for ref in refs]
-    labels = {file: ref.name for file, ref in zip(files, refs, strict=True)}
-    if len({*labels.values()}) < len(labels):
-        root = os.path.commonprefix(files).rpartition("/")[0]  # noqa: RUF071 (commonpath would spoil a URL)
-        labels = dict(zip(labels, _numbered([_path_name(file, root) for file in labels]), strict=True))
-    uses = Counter(files)
-    names = _numbered(
-        [
-            labels[file] if uses[file] == 1 or ref.split == TRAIN else f"{labels[file]}_{ref.split}"
-            for file, ref in zip(files, refs, strict=True)
-        ]
-    )
-    return [
-        replace(ref, name=name, label="" if name == labels[file] else labels[file])
-        for file, ref, name in zip(files, refs, names, strict=True)
-    ]
-
-
-def _numbered(names: list[str]) -> list[str]:
-    """A repeated name gets the first number that makes it unique."""
-    taken, seen, unique = set(names), set(), []
-    for name in names:
-        if name in seen:
-            name = next(f"{name}_{n}" for n in range(2, len(taken) + 3) if f"{name}_{n}" not in taken)
-            taken.add(name)
-        seen.add(name)
-        unique.append(name)
-    return unique

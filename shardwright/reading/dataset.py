@@ -1,5 +1,6 @@
 """`shardwright.open`: any corpus as one list of sequences."""
 
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, cached_property, partial
 from os.path import dirname
@@ -30,7 +31,14 @@ def open(path: Paths, split: str | None = None, index_file: Paths | None = None,
     are several. `index_file` names a Megatron index (or one for each data file) that does not lie beside its data.
     `dtype` says how to read a file of bare tokens.
     """
-    return Dataset(discover(path, index_file, dtype).select(split))
+    catalog = discover(path, index_file, dtype)
+    refs, named = catalog.select(split), catalog.named
+    if named.moved and split is None:
+        said = " ".join(named.notes(catalog.shards))
+        warnings.warn(f"{catalog.path}: {said} Only 'train' was opened. Name the split that you want.", stacklevel=2)
+    for warning in named.warnings(refs) if len(named.kept) < len(refs) else ():
+        warnings.warn(f"{catalog.path}: {warning}", stacklevel=2)
+    return Dataset(refs)
 
 
 class Dataset:

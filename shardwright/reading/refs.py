@@ -94,6 +94,10 @@ class ShardRef:
         files = {role: pin(file) if is_url(file) else file for role, file in self.by_role.items()}
         return replace(self, data=files.pop("data"), side=files)
 
+    def find_format(self) -> Format:
+        index = open_storage(self.index) if self.index else None
+        return self.format or format_of(open_storage(self.data), index, self.dtype)
+
     def open(self, check: bool = True) -> Shard:
         """Without `check`, only headers and sizes are checked, and `faults()` can list the rest."""
         index, data = open_storage(self.index) if self.index else None, open_storage(self.data)

@@ -87,8 +87,10 @@ class Open(PassingStep):
 
     def prepare(self, name: str, scope: Scope) -> StoredDataset:
         catalog = self.catalog(scope)
-        if self.dtype and all(ref.index or ref.format for ref in catalog.shards):
-            scope.warn(f"{name}: `dtype` has no effect, since each file's index says how its IDs are stored.")
+        if self.dtype and all(ref.index or ref.format or not ref.dtype for ref in catalog.shards):
+            scope.warn(f"{name}: `dtype` has no effect, since each file's index or header says how its IDs are stored.")
+        for warning in *catalog.named.warnings(catalog.shards), *_cautions(catalog.shards):
+            scope.warn(f"{name}: {warning}")
         manifests = {folder: Manifest.model_validate(described) for folder, described in catalog.manifests.items()}
         ours = [(folder, manifest.tokenizer) for folder, manifest in manifests.items()]
         tokenizer, files = self.given_tokenizer(scope)
@@ -108,7 +110,6 @@ class Open(PassingStep):
             _report_named_tokenizers(name, catalog.shards, scope)
         limits = [home.max_tokens or 0 if home else 0 for home in homes]
         span_kinds = _span_kinds(catalog.shards, manifests)
-        held_out = dict.fromkeys(ref.split for ref in catalog.shards if ref.split != TRAIN)
         traits = Traits(
             name=name,
             tokenizer=tokenizer,
@@ -116,7 +117,7 @@ class Open(PassingStep):
             attachments=files,
             span_kinds=span_kinds,
             with_spans=Presence.SOME if span_kinds else Presence.MAYBE,
-            held_out=(HeldOut(held_out),) if held_out else (),
+            held_out=tuple(_held_out(catalog)),
             split_before=tuple(rule for each in manifests.items() for rule in _split_rules(*each)),
             has_train=any(ref.split == TRAIN for ref in catalog.shards),
             max_tokens=max(limits) if limits and all(limits) else None,
@@ -140,6 +141,8 @@ class Open(PassingStep):
         An object's ETag stands for all of it, so that a bucket is not read just to be recognised.
         """
         dataset = context.datasets[0]
+        for note in dataset.catalog.named.notes(dataset.shards) if dataset.catalog else ():
+            context.reporter.note(f"{context.name}: {note}")
         pinned = [file for ref in dataset.shards for file in ref.files if isinstance(file, Pinned)]
         known = {file for file in pinned if file.info.version}
         data = list(dict.fromkeys(ref.data for ref in dataset.shards if ref.data not in known))
@@ -168,6 +171,22 @@ def _report_named_tokenizers(name: str, refs: Sequence[ShardRef], scope: Scope) 
             f"{name}: these files name the tokenizer {names[0]!r:.100}. Give it under `tokenizer`, so that their IDs "
             "can be checked and shown, and later steps know the vocabulary."
         )
+
+
+def _held_out(catalog: Catalog) -> Iterator[HeldOut]:
+    held = [ref for ref in catalog.shards if ref.split != TRAIN]
+    for by_name in False, True:
+        if splits := dict.fromkeys(ref.split for ref in held if (ref.name in catalog.named.moved) == by_name):
+            yield HeldOut(splits, by_name=by_name)
+
+
+def _cautions(refs: Sequence[ShardRef]) -> list[str]:
+    """Those of the formats. Each look at a URL is a request, so only the first of those is made."""
+    found = []
+    for ref in (ref for ref in refs if ref is refs[0] or not is_url(ref.data)):
+        with suppress(Error):  # damage is left to the step that reads it
+            found.append((ref.format or ref.find_format()).caution)
+    return list(dict.fromkeys(filter(None, found)))
 
 
 def _agreed(setting: str, named: Sequence[tuple[str, TokenizerRecord | None]]) -> TokenizerRecord | None:

@@ -104,12 +104,12 @@ class WriteShard(WritingStep):
                 "one document can be in several of a mixture's samples, so splitting them would leak it. "
                 "Move `splits` to a write-shard or reindex step before read-dataset.",
             )
-        self._format(traits.span_kinds)
+        self._format(traits.span_kinds, traits.held_out_splits)
         return replace(traits.without_spans() if self.drop_spans else traits, traced=True, at_url=False)
 
-    def _format(self, span_kinds: Iterable[str]) -> Format:
+    def _format(self, span_kinds: Iterable[str], splits: Sequence[str] = ()) -> Format:
         kinds = () if self.drop_spans else tuple(dict.fromkeys(span_kinds))
-        needs = Needs(span_kinds=kinds, dtype=None if self.dtype == "auto" else self.dtype)
+        needs = Needs(span_kinds=kinds, dtype=None if self.dtype == "auto" else self.dtype, splits=splits)
         format = fitting_format(needs) if self.format == "auto" else registry.named(self.format)
         if problem := refusal(format, needs):
             raise SettingError("format", f"these documents have {problem}")

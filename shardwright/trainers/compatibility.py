@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from shardwright.batches.chunking import chunks
 from shardwright.batches.documents import SPAN_KINDS
 from shardwright.formats.datatrove import DATATROVE
+from shardwright.formats.fairseq import FairseqShard
 from shardwright.formats.fast_llm.shard import FastLLMShard
 from shardwright.formats.megatron.pair import PairShard, read_header
 from shardwright.formats.npy import header_size
@@ -52,7 +53,7 @@ def obstacles(shard: Shard, linked: bool = False) -> list[Obstacle]:
     That does not hold for one in `OWN_FORMATS`, unless the shard has its format: see `other_format`.
     """
     whole = shard.whole
-    if isinstance(whole, PairShard):
+    if isinstance(whole, PairShard) and not isinstance(whole, FairseqShard):
         return [*_of_pair(whole), *([] if linked else _of_prefix(whole))]
     if isinstance(whole, FastLLMShard):
         cause = "Megatron and RETURNN do not read Fast-LLM's single file"

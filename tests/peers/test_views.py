@@ -1,6 +1,7 @@
-"""Views over all three formats, read by megatron-core and RETURNN."""
+"""Views over other formats, read by megatron-core and RETURNN."""
 
 import random
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -49,12 +50,28 @@ VIEWS = {
 }
 
 
-@pytest.fixture(scope="module", params=[(w, v) for w in WRITERS for v in VIEWS], ids=" ".join)
+BEGUN = [[END, *document[:-1]] for document in DOCUMENTS]
+CUT_BEFORE = [steps.Resegment(by="token", token=END, cut="before")], BEGUN
+
+
+def write_stream(prefix, _, dtype):
+    independent.write_llm_c(f"{prefix}.bin", [token for document in BEGUN for token in document], dtype)
+
+
+CASES = {f"{w} {v}": (WRITERS[w], *VIEWS[v]) for w in WRITERS for v in VIEWS}
+for dtype in "uint16", "uint32":
+    CASES[f"llm.c {dtype}"] = partial(write_stream, dtype=dtype), *CUT_BEFORE
+    CASES[f"fairseq {dtype}"] = partial(independent.write_fairseq, dtype=dtype), [steps.Reindex()], DOCUMENTS
+CASES["written as llm.c"] = independent.write_megatron, [steps.Convert(format="llm.c")], DOCUMENTS
+
+
+@pytest.fixture(scope="module", params=list(CASES))
 def view(request, tmp_path_factory):
-    folder, (chain, expected) = tmp_path_factory.mktemp("view"), VIEWS[request.param[1]]
-    WRITERS[request.param[0]](folder / "in" / "c", DOCUMENTS)
+    folder, (write, chain, expected) = tmp_path_factory.mktemp("view"), CASES[request.param]
+    write(folder / "in" / "c", DOCUMENTS)
     results = shardwright.Pipeline(output=folder / "out", steps=[steps.Open(path=folder / "in"), *chain]).run(workers=1)
-    return str(folder / "out" / results[-1].name / "c"), expected
+    [index] = (folder / "out" / results[-1].name).glob("*.idx")
+    return str(index.with_suffix("")), expected
 
 
 def test_megatron_reads_each_sequence(view):

@@ -9,8 +9,12 @@ from pathlib import Path
 
 from shardwright.errors import Error
 from shardwright.formats import registry
+from shardwright.formats.format import Format
+from shardwright.formats.unread import first_unread
 from shardwright.reading import side_files
+from shardwright.reading.side_files import data_name
 from shardwright.sources.listing import list_files
+from shardwright.storage.files import open_storage
 from shardwright.tokenization.files import MAIN_FILE, is_tokenizer
 
 OUTPUT = "build"
@@ -26,6 +30,8 @@ class FolderContents:
         endings = tuple(format.index_suffix or format.data_suffix for format in registry.writable())
         self.corpora = [file for file in self.files if file.name.endswith(endings) and self._is_corpus(file)]
         self.bare = [file for file in self.files if _BARE.fullmatch(file.name) and self.size(file)]
+        self.unread = first_unread([str(self.folder / file) for file in (*self.corpora, *self.bare, *self.files)])
+        self.unread_corpus = bool(first_unread([str(self.folder / file) for file in (self.corpora or self.bare)[:1]]))
         nearest = sorted(self.files, key=lambda file: (file.name != MAIN_FILE, len(file.parts)))
         found = (file.parent for file in nearest if file.parent.name != "trace" and is_tokenizer(self.folder / file))
         self.tokenizer = next(found, None)
@@ -46,6 +52,14 @@ class FolderContents:
             if "pyvenv.cfg" in names:
                 folders.clear()
             yield from (here / name for name in sorted(names) if name[0] != ".")
+
+    def format_of(self, file: Path) -> Format | None:
+        """Of a data file with no index, or of an index, as far as its bytes tell."""
+        with suppress(Error):
+            location = str(self.folder / file)
+            data = data_name(location)
+            return registry.recognise(open_storage(data or location), open_storage(location) if data else None)
+        return None
 
     def size(self, file: Path) -> int:
         with suppress(OSError):

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from shardwright.cli.init.contents import OUTPUT, FolderContents, as_setting, common_folder, common_start
 from shardwright.cli.init.file_sets import FileSet, FileSets
+from shardwright.cli.init.foreign_steps import REINDEX, cut_before_marker
 from shardwright.cli.init.peeking import guess_dtype
 from shardwright.cli.init.scalars import path_lines, path_scalar, scalar
 from shardwright.cli.init.source_text import has_strings_for_turns, is_chat, some, source_notes, source_step
@@ -14,8 +15,12 @@ from shardwright.cli.text import counted
 from shardwright.core.step import Scope
 from shardwright.core.traits import Traits
 from shardwright.errors import ConfigError, Error, SettingError
+from shardwright.formats.fairseq import FAIRSEQ
+from shardwright.formats.llm_c import LLM_C
 from shardwright.reading.catalog import discover
+from shardwright.reading.named_splits import splits_by_name
 from shardwright.reading.named_tokenizers import named_tokenizers
+from shardwright.reading.refs import TRAIN
 from shardwright.steps.tokenize import Tokenize
 
 _FOR_TEXT = "openai-community/gpt2"
@@ -45,13 +50,20 @@ def draft(folder: Path) -> tuple[str, list[str]]:
     if not folder.is_dir():
         raise ConfigError(f"{folder} is not a folder. Name the folder that holds the data.")
     contents = FolderContents(folder)
-    if contents.corpora:
+    if contents.corpora and not contents.unread_corpus:
         path = path_scalar(common_folder(contents.corpora))
         text = f"  - type: open  # reads the corpus in place\n    path: {path}\n"
         notes = [f"found a token corpus of {counted(len(contents.corpora), 'shards')}."]
         tokenizer = _named_tokenizer(contents) or _stated_tokenizer(contents)
+        if contents.format_of(contents.corpora[0]) is FAIRSEQ:  # no tokenizer gives its IDs
+            return _START + _STEPS + text + _VALIDATE + REINDEX + _END, [*notes, FAIRSEQ.caution]
         return _START + _STEPS + text + tokenizer + _VALIDATE + _END, notes
+    if streams := [file for file in contents.bare if contents.format_of(file) is LLM_C.without_index]:
+        return _llm_c(contents, streams)
     found = FileSets(contents)
+    rows = [file for each in found.sets for file in each.files if file.name != "index.json"]
+    if contents.unread and not rows and (contents.unread_corpus or not contents.bare):
+        raise ConfigError(str(contents.unread))
     left_out = [
         f"left out {counted(len(files), 'files')} {reason}, such as {files[0]}."
         for reason, files in found.left_out.items()
@@ -125,11 +137,25 @@ def _corpus_names(sets: Sequence[FileSet]) -> list[str]:
     return names
 
 
+def _llm_c(contents: FolderContents, files: Sequence[Path]) -> tuple[str, list[str]]:
+    text = f"  - type: open  # reads the tokens in place\n{path_lines(contents.patterns(files, '.bin'))}"
+    cut, guess = cut_before_marker(contents, files)
+    notes = [f"found {counted(len(files), 'files')} of llm.c tokens.", guess, *_splits_note(files)]
+    return _START + _STEPS + text + _stated_tokenizer(contents) + cut + _VALIDATE + _END, notes
+
+
+def _splits_note(files: Sequence[Path]) -> list[str]:
+    splits = splits_by_name([f"/{file}" for file in files])
+    held = [file for file, split in zip(files, splits, strict=True) if split != TRAIN]
+    if held and TRAIN in splits:
+        return [f"{counted(len(held), 'files')} will be held out by name, such as {held[0]}."]
+    return ["all of them are read as `train`. Take any held-out file out of `path`."] if files[1:] else []
+
+
 def _bare_tokens(contents: FolderContents) -> tuple[str, list[str]]:
     files, dtype = contents.bare, guess_dtype(contents.folder / contents.bare[0])
     notes = [f"found {counted(len(files), 'files')} with no index. The first IDs look like {dtype}: check that."]
-    if files[1:]:
-        notes.append("all of them are read as `train`. Take any held-out file out of `path`.")
+    notes += _splits_note(files)
     text = f"  - type: open  # reads the tokens in place\n{path_lines(contents.patterns(files, '.bin'))}"
     text += f"    dtype: {dtype}  # a guess: these files don't say\n"
     return _START + _STEPS + text + _stated_tokenizer(contents) + _VALIDATE + _RECOVER + _END, notes

@@ -13,6 +13,7 @@ from shardwright.storage.files import Storage
 class FastLLMFormat(Format):
     name, title = "fast-llm", "Fast-LLM"
     data_suffix = frame.SUFFIX
+    split_by_name = False
     dtypes = ("uint8", "int8", "uint16", "int16", "uint32", "int32", "uint64", "int64")
     header = frame.HEADER
     span_kinds = SPAN_KINDS

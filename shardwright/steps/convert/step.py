@@ -1,8 +1,9 @@
 """`convert`: the same shards in another format."""
 
+import itertools
 import json
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from os.path import basename
 from typing import Literal, Self
@@ -11,14 +12,14 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from shardwright.core.job import Job, WritingStep
-from shardwright.core.shard_weights import BLENDS_FILE, WeightTree, by_size, combined, weights_of
+from shardwright.core.shard_weights import BLENDS_FILE, WeightTree, by_size, combined, renamed, weights_of
 from shardwright.core.step import Kind
 from shardwright.core.traits import Traits
 from shardwright.errors import DataError, SettingError
 from shardwright.formats import registry
 from shardwright.formats.capacity import Needs, refusal
 from shardwright.formats.format import Format
-from shardwright.reading.refs import TRAIN
+from shardwright.reading.refs import TRAIN, ShardRef
 from shardwright.schemas.choices import FormatName
 from shardwright.schemas.manifest import FileRecord, Manifest, ShardRecord
 from shardwright.steps.convert.examine import Examined, ExamineShard, LargestId
@@ -65,7 +66,7 @@ class Convert(WritingStep):
 
     def derive_traits(self, name: str, inputs: Sequence[Traits]) -> Traits:
         traits = inputs[0].without_spans() if self.drop_spans else inputs[0]
-        if problem := refusal(self._target, Needs(traits.span_kinds)):
+        if problem := refusal(self._target, Needs(traits.span_kinds, splits=traits.held_out_splits)):
             raise SettingError("format", f"{traits.name!r} has {problem}")
         return replace(traits, name=name, traced=True, at_url=False)
 
@@ -86,7 +87,9 @@ class Convert(WritingStep):
         threads = max(job.work.workers // len(inputs), 1)
         shared = shared_by_shards(job.traits, masked=not self.drop_spans and any(shard.spans for shard in inputs))
         settings = self._target, dtype, unit, self.drop_spans, self.drop_sections, job.traits.attributes, threads
-        results = job.run_all("converting", [Rewrite(shard.ref, job.staging, *settings, shared) for shard in inputs])
+        names = self._names(job.name, inputs)
+        refs = [_named(shard.ref, names[shard.ref.name]) for shard in inputs]
+        results = job.run_all("converting", [Rewrite(ref, job.staging, *settings, shared) for ref in refs])
         shards = [result.record for result in results]
 
         dropped, noted = self._left_out(everything, unit)
@@ -106,8 +109,16 @@ class Convert(WritingStep):
             rows_read=sum(shard.documents for shard in shards) + dropped.total(),
             dropped=dict(sorted((+dropped).items())),
             noted=dict(sorted((+noted).items())),
-            files=files + self._configs(job, shards, dtype),
+            files=files + self._configs(job, shards, dtype, names),
         )
+
+    def _names(self, dataset: str, inputs: Sequence[Examined]) -> dict[str, str]:
+        """For each shard its new name, which is the old one unless the format's readers find splits by name."""
+        if not self._target.split_words:
+            return {shard.ref.name: shard.ref.name for shard in inputs}
+        numbers = defaultdict[str, Iterator[int]](itertools.count)
+        refs = (shard.ref for shard in inputs)
+        return {ref.name: self._target.shard_name(dataset, ref.split, next(numbers[ref.split])) for ref in refs}
 
     def _problem(self, shard: Examined) -> str | None:
         sections = {} if self.drop_sections else shard.sections
@@ -115,7 +126,7 @@ class Convert(WritingStep):
             keys = ", ".join(map(repr, unknown))
             return f"has {keys}, which no file for today's trainers can hold. Set drop_sections: true to go on."
         needs = Needs(() if self.drop_spans else list(shard.spans), list(sections), longest_sequence=shard.longest)
-        if problem := refusal(self._target, needs):
+        if problem := refusal(self._target, replace(needs, tokens=shard.tokens)):
             return f"has {problem}"
         if not self._target.holds_sequences and not self.unit and (uneven := shard.empty + shard.divided):
             return (
@@ -134,7 +145,8 @@ class Convert(WritingStep):
         dtype = expected_dtype(self._target, job.traits) or dtype
         if dtype not in (own := self._target.dtypes):
             largest = max(job.run_all("finding the largest ID", [LargestId(shard.ref) for shard in inputs]))
-            dtype = "int32" if "int32" in own and largest <= np.iinfo("int32").max else own[-1]
+            usual = (name for name in self._target.vocabulary_dtypes or ["int32"] if name in own)
+            dtype = next((name for name in usual if largest <= np.iinfo(name).max), own[-1])
         if given != [dtype]:
             job.reporter.note(f"The input's {' and '.join(given)} IDs are written as {dtype}.")
         return dtype
@@ -165,18 +177,22 @@ class Convert(WritingStep):
                 f"{self._target.title} files keep both documents and sequences, so `unit` changes nothing."
             )
 
-    def _configs(self, job: Job, shards: Sequence[ShardRecord], dtype: str) -> list[FileRecord]:
+    def _configs(
+        self, job: Job, shards: Sequence[ShardRecord], dtype: str, names: Mapping[str, str]
+    ) -> list[FileRecord]:
         [dataset] = job.datasets
         blends: dict[str, WeightTree] = {}
-        weighted = []
+        weighted, new = [], {ref.name: ref.name for ref in dataset.shards} | dict(names)
         for split, given in weights_of(dataset).items():
             if tokens := {shard.name: shard.tokens for shard in shards if shard.split == split}:
-                blends[split] = combined(given, tokens)
+                blends[split] = combined(
+                    [renamed(blend, new) or blend for blend in given] if self._target.split_words else given, tokens
+                )
                 weighted += [] if by_size(blends[split], tokens) else [split]
         files = [job.write(BLENDS_FILE, _as_json(blends))] if blends else []
         if takes_config(self._target):
-            names = [basename(config.file) for config in dataset.catalog.configs] if dataset.catalog else []
-            return files + write_configs(job, shards, dtype, blends, name_train=config_name(TRAIN) in names)
+            known = [basename(config.file) for config in dataset.catalog.configs] if dataset.catalog else []
+            return files + write_configs(job, shards, dtype, blends, name_train=config_name(TRAIN) in known)
         if weighted:
             job.reporter.warn(
                 f"The input's config weighs the shards of {', '.join(weighted)} other than by size, and "
@@ -184,6 +200,11 @@ class Convert(WritingStep):
                 "give them to the trainer yourself."
             )
         return files
+
+
+def _named(ref: ShardRef, name: str) -> ShardRef:
+    """Its documents keep their ids."""
+    return ref if name == ref.name else replace(ref, name=name, label=ref.label or ref.name)
 
 
 def _as_json(blends: Mapping[str, WeightTree]) -> bytes:

@@ -220,7 +220,7 @@ def _common_dtype(dtypes: set[str]) -> str:
 
 
 def _only_split(given: Traits, split: str) -> Traits:
-    names = [*[TRAIN] * given.has_train, *(name for rule in given.held_out for name in rule.sizes)]
+    names = [*[TRAIN] * given.has_train, *given.held_out_splits]
     if split not in names:
         hint = f"{did_you_mean(split, names)} It has: {', '.join(dict.fromkeys(names))}."
         raise SettingError("split", f"{given.name!r} has no split {split!r}.{hint}")

@@ -41,7 +41,7 @@ class CheckIndex(Task[Indexed]):
         try:
             shard = subject.ref.open(check=False)
             whole = shard.whole
-            pair = whole if isinstance(whole, PairShard) else None
+            pair = whole if isinstance(whole, PairShard) and not whole.format.header else None
             if pair and not subject.is_view and (fault := wrong_width(pair, subject.vocab_size)):
                 return Indexed([Finding.of("dtype", subject.name, fault)])  # all else would be its echo
             found = DistinctFindings(Finding.of("structure", subject.name, fault) for fault in shard.structure_faults())
@@ -64,7 +64,7 @@ class CheckIndex(Task[Indexed]):
         if not sound:
             return
         # A view of bare tokens has taken their dtype on trust.
-        bare = not shard.format.marks_documents or (subject.is_view and recognise(shard.data) is None)
+        bare = (subject.is_view or not shard.format.marks_documents) and recognise(shard.data) is None
         if bare and (fault := likely_width(shard, subject.vocab_size)):
             yield "likely-dtype", fault
         if pair:

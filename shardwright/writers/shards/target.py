@@ -11,7 +11,6 @@ from shardwright.errors import DataError
 from shardwright.formats.appender import Mark
 from shardwright.formats.format import Format
 from shardwright.formats.shard_writer import ShardWriter, Shared
-from shardwright.reading.refs import TRAIN
 
 
 @dataclass(frozen=True)
@@ -26,7 +25,7 @@ class Target:
     nonce: bytes = field(default_factory=lambda: os.urandom(8))  # a worker may outlive a run and see the path again
 
     def shard_name(self, split: str, number: int) -> str:
-        return f"{self.name}_{number:05d}" if split == TRAIN else f"{self.name}_{split}_{number:05d}"
+        return self.format.shard_name(self.name, split, number)
 
     def has_room(self, documents: int) -> bool:
         return documents <= tuning.MOST_SHARDS * self.documents_per_shard
