@@ -7,7 +7,8 @@ import numpy as np
 
 from shardwright import tuning
 from shardwright.batches.ragged import Array
-from shardwright.storage.files import map_bytes
+from shardwright.formats.tables import Table
+from shardwright.storage.files import HeldBytes, SpilledBytes
 
 if TYPE_CHECKING:  # readers import this module, and pathlib is slow to load
     from pathlib import Path
@@ -32,14 +33,16 @@ class Column:
     def append(self, values: Array) -> None:
         write_array(self._file, values, self._dtype)
 
-    def held(self) -> Array:
-        """All the values, which outlive the column. Those that were spilled are mapped, and so can be paged out."""
+    def held(self, location: str) -> Table:
+        """All the values, which outlive the column. Errors name the file at `location`, which they came from."""
         size = self._file.tell()
+        self._file.flush()
         self._file.seek(0)
         if size <= tuning.COLUMN_BYTES:
-            return np.frombuffer(self._file.read(), self._dtype)
-        self._file.flush()
-        return map_bytes(self._file.fileno(), size).view(self._dtype)
+            storage = HeldBytes(location, np.frombuffer(self._file.read(), np.uint8))
+        else:
+            storage = SpilledBytes(location, self._file.fileno(), size)
+        return Table(storage, 0, size // np.dtype(self._dtype).itemsize, self._dtype)
 
     def copy_to(self, file: IO[bytes], dtype: str | None = None) -> None:
         self._file.seek(0)

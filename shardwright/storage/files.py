@@ -119,6 +119,7 @@ def _libc() -> ctypes.CDLL:
     libc.mmap.restype = ctypes.c_void_p
     libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.c_int64]
     libc.munmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
+    libc.madvise.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
     return libc
 
 
@@ -147,10 +148,31 @@ class HeldBytes(Storage):
 
     @contextmanager
     def _reader(self) -> Iterator[Fill]:
-        yield lambda offset, target: np.copyto(target, self._bytes[offset : offset + len(target)])
+        yield self._fill
+
+    def _fill(self, offset: int, target: Array) -> None:
+        target[:] = self._bytes[offset : offset + len(target)]
 
     def mapped(self) -> Array:
         return self._bytes
+
+
+class SpilledBytes(HeldBytes):
+    """The same in a nameless file, which only its mapping keeps. A scan's pages are given back as it goes."""
+
+    def __init__(self, location: str, descriptor: int, size: int) -> None:
+        super().__init__(location, map_bytes(descriptor, size))
+        self._touched = 0
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return HeldBytes, (self.location, self._bytes)  # a copy has no file behind it, so its pages must stay
+
+    def _fill(self, offset: int, target: Array) -> None:
+        super()._fill(offset, target)
+        self._touched += len(target)
+        if self._touched > tuning.COLUMN_BYTES // 4:
+            _libc().madvise(self._bytes.ctypes.data, self.size, mmap.MADV_DONTNEED)
+            self._touched = 0
 
 
 _mapped: deque["weakref.ref[LocalFile]"] = deque()

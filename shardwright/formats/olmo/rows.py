@@ -18,9 +18,9 @@ from shardwright.batches.chunking import chunks
 from shardwright.batches.documents import Documents, Origins, file_label
 from shardwright.batches.ragged import Array, Ragged
 from shardwright.formats.columns import Column, OffsetColumn
-from shardwright.formats.tables import Table
+from shardwright.formats.tables import Offsets, RaggedTable, Table
 from shardwright.storage.faults import Fault, FaultError, damaged
-from shardwright.storage.files import HeldBytes, Storage
+from shardwright.storage.files import Storage
 
 _GZIP = 31  # zlib's name for that framing
 _GZIP_HEADER = b"\x1f\x8b\x08\0\0\0\0\0\0\xff"
@@ -69,7 +69,7 @@ class DocumentRows:
             ends.append(own)
             self.has_ids |= not count and len(batch[0]) >= 5
             count, reached = count + len(batch), int(own[-1])
-        self.ends = Table(HeldBytes(file.location, ends.held().view(np.uint8)), 0, count, "<i8")
+        self.ends = ends.held(file.location)
 
     def _batches(self) -> Iterator[list[list[str]]]:
         import csv
@@ -93,7 +93,7 @@ class DocumentRows:
             raise damaged(self._file.location, f"row {before + bad + 1}", cause) from None
 
     @cached_property
-    def _origins(self) -> Origins:
+    def _origins(self) -> tuple[list[str], Table, Table, RaggedTable]:
         label, row, offsets, text = Column(None, "<i8"), Column(None, "<i8"), OffsetColumn(None), Column(None, "u1")
         sources: dict[str, int] = {}
         for batch in self._batches():
@@ -102,10 +102,13 @@ class DocumentRows:
             ids = Ragged.from_strings([each[2] for each in batch])
             offsets.append(ids.lengths)
             text.append(ids.values)
-        return Origins(list(map(file_label, sources)), label.held(), row.held(), Ragged(text.held(), offsets.held()))
+        file = self._file.location
+        texts = RaggedTable(Offsets(offsets.held(file), offsets.total, "ids"), text.held(file))
+        return list(map(file_label, sources)), label.held(file), row.held(file), texts
 
     def take(self, numbers: Array) -> Origins:
-        return self._origins.take(numbers)
+        labels, label, row, ids = self._origins
+        return Origins(labels, label.take(numbers), row.take(numbers), ids.take(numbers))
 
     def faults(self) -> Iterator[Fault]:
         try:
