@@ -76,7 +76,7 @@ class DatatroveFormat(Format):
         if written.held_out:
             yield (
                 f"nanotron trains on every .ds file in a folder, and this one holds {', '.join(written.held_out)} "
-                "too. Give it a folder with one split: `open` that split, and write it with a step of its own."
+                "too. Give it the config that `read-dataset` writes, whose folders have the training shards alone."
             )
         if written.masked_tokens:
             yield "The loss masks are in .ds.loss files, which datatrove's own dataset classes do not read."

@@ -1,7 +1,7 @@
 """What a format is: how to recognise, read and write it, and what it can hold."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from types import MappingProxyType
@@ -40,6 +40,7 @@ class Written:
     end_marker: int | None  # if every document is known to end in one
     held_out: Sequence[str]  # the splits besides `train`, if that is there too
     masked_tokens: int
+    count_markers: Callable[[], tuple[int, int] | None]  # see `foreign_readers.py`
 
 
 class Format(ABC):

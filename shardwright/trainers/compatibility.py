@@ -21,6 +21,7 @@ OWN_FORMATS = {NANOTRON: DATATROVE.name, OLMO_CORE: OLMO.name}  # each of these 
 SEQUENCES_AS_DOCUMENTS = "Fast-LLM takes each sequence for a document"
 
 _CONVERT = "Rewrite it with `shardwright convert`."
+_INDEX_OR_CONVERT = "Index it for them with `shardwright reindex`, or rewrite it with `shardwright convert`."
 _TO_MEGATRON = "For those trainers, rewrite it with `shardwright convert --format megatron`."
 _SECTION_TYPES = {
     "tokens": "token",
@@ -60,7 +61,8 @@ def obstacles(shard: Shard, linked: bool = False) -> list[Obstacle]:
         return [Obstacle((MEGATRON, RETURNN), cause, _TO_MEGATRON, expected=True), *_of_single_file(whole)]
     if whole.format.marks_documents:
         cause = f"Megatron, Fast-LLM and RETURNN do not read {whole.format.title} files"
-        return [Obstacle(TRAINERS, cause, _CONVERT, expected=True), *_of_whole_file(whole)]
+        remedy = _CONVERT if whole.spans else _INDEX_OR_CONVERT
+        return [Obstacle(TRAINERS, cause, remedy, expected=True), *_of_whole_file(whole)]
     cause = "Megatron, Fast-LLM and RETURNN need an index"
     return [Obstacle(TRAINERS, cause, "Make one with `shardwright resegment`.", expected=True)]
 

@@ -181,10 +181,19 @@ def test_what_the_real_readers_would_get_wrong_is_reported(project):
     project.write("data/a.jsonl", texts(30))
     project.pipeline(tokenize={"eos": False}, format="olmo", dtype="uint32", splits={"validation": 0.3})
     warnings = "\n".join(project.warnings())
-    assert all(part in warnings for part in ("assume uint16", "end markers", "corpus_[0-9]*.npy"))
+    assert all(part in warnings for part in ("assume uint16", "lack the marker", "corpus_[0-9]*.npy"))
+    assert project.pipeline(format="olmo").warnings() == []
     assert project.pipeline(format="datatrove").warnings() == []
     metadata = (project.corpus / "corpus_00000.ds.metadata").read_text().splitlines()
     assert metadata[:2] == [f"{TOKENIZER.name}|2", str(project.manifest()["tokens"])]
+
+
+def test_documents_that_olmo_core_would_join_or_cut_are_counted(project):
+    [[end]] = encoded([""])
+    write(project.root / "old", "datatrove", tokens=[[], [5, end], [5], [end, 5], [end], [end, 5, end]], learnt=None)
+    opened(project, {"type": "convert", "format": "olmo"}, tokenizer=str(TOKENIZER))
+    [warning] = project.warnings()
+    assert "4 of the first 6 lack the marker" in warning
 
 
 @pytest.mark.parametrize("format", FORMATS)

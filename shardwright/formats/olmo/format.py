@@ -59,15 +59,18 @@ class OlmoFormat(Format):
         rows.write(shard.index, shard.outlines)
 
     def cautions(self, written: Written) -> Iterator[str]:
-        if written.end_marker is None:
+        rule = "OLMo-core's packed and padded datasets find the documents of a local file by their end markers"
+        if (counts := written.count_markers()) is None:
+            yield f"{rule}. To have those checked, name a tokenizer that has one in the step that reads the input."
+        elif counts[1]:
             yield (
-                "OLMo-core finds the documents of a local file by their end markers, and these are not known to have "
-                "any. If they have none, its packed and padded datasets will join them: tokenize with `eos: true`."
+                f"{rule}, but {counts[1]:,} of the first {counts[0]:,} lack the marker or hold it elsewhere too. "
+                "Those will be joined or cut, unless OLMo-core is set to take the boundaries from the .csv.gz files."
             )
         if written.held_out:
             yield (
                 f"A glob such as *.npy would also match the shards of {', '.join(written.held_out)}. "
-                f"For training, give OLMo-core {written.name}_[0-9]*.npy or a list of files."
+                f"For training, give OLMo-core {written.name}_[0-9]*.npy, or the config that `read-dataset` writes."
             )
         if written.masked_tokens:
             yield "OLMo-core reads the loss masks only if `label_mask_paths` lists the .mask files."
