@@ -44,6 +44,8 @@ def _estimate(estimate: Estimate) -> Iterator[str]:
 
 def _summary(result: StepResult) -> Iterator[str]:
     yield f"{escaped(result.name)}: {result.status.replace('-', ' ')} in {short_path(result.path)}"
+    if result.status == "up-to-date":  # one line, so that the step which changed stands out
+        return
     if result.status == "would-build":
         yield f"  {escaped(result.reason)}"
         yield from (f"  {line}" for line in (_estimate(result.estimate) if result.estimate else ()))

@@ -68,19 +68,19 @@ def test_held_out_splits_are_read_once_in_order_and_no_token_is_copied(project):
     assert {path.is_symlink() for path in folder.rglob("*.bin")} == {True}
 
 
-def test_the_summary_is_printed_when_up_to_date_too(two):
+def test_a_built_step_has_a_summary_and_an_up_to_date_one_a_line(two):
     mix(two, input={"a": 3, "b": 1}, token_budget=3200)
     forced, again = (two.command("run", "--workers", 1, *flags) for flags in (["--force", "mix"], []))
-    assert again.stdout.splitlines()[:6] == [
-        "mix: up to date in build/mix",
+    assert again.stdout == "mix: up to date in build/mix\n"
+    assert forced.stdout.splitlines()[:6] == [
+        "mix: built in build/mix",
         "  16 tokens a sample, packing: concatenate",
         "  train: 200 samples, 100.00% full",
         "  source  tokens   share  epochs",
         "  a          320  75.00%    7.50",
         "  b        1,600  25.00%    0.50",
     ]
-    assert "megatron.json" in again.stdout.splitlines()[6]
-    assert forced.stdout.splitlines()[1:] == again.stdout.splitlines()[1:]
+    assert "megatron.json" in forced.stdout.splitlines()[6]
     assert "a is repeated 7.5 times" in forced.stderr
     assert "b is repeated" not in forced.stderr
 
@@ -89,7 +89,7 @@ def test_the_summary_shows_padding_and_refused_configs(project):
     document = {"sequences": [[1, 2, 3, 4]], "loss_masking_spans": [(0, 2)]}
     independent.write_fast_llm(project.root / "a/x.fast_llm_dataset", [document])
     mix(project)
-    printed = project.command("run").stdout
+    printed = project.command("run", "--force", "mix").stdout
     assert "train: 1 sample, 25.00% full" in printed
     assert "no config for megatron" in printed.lower()
 
@@ -170,7 +170,7 @@ def test_a_weight_of_0_and_a_list_of_all_trainers_change_nothing(two):
 
 def test_only_the_chosen_trainers_get_configs_and_notices(two):
     mix(two, packing="none", partition_epoch=1000)
-    assert "no config for RETURNN" in two.command("run").stdout
+    assert "no config for RETURNN" in two.command("run", "--force", "mix").stdout
     two.file.write_text(f"{two.file.read_text()}  trainers: [fast-llm]\n")
     said = two.command("run")
     assert two.manifest("mix")["located"] == ["fast_llm_config_training.yaml"]
