@@ -60,13 +60,17 @@ class SourceFileIdentity(NamedTuple):
 
 
 def read_identities(folder: Path) -> list[list[SourceFileIdentity]]:
+    return parse_identities((folder / INPUTS_FILE).read_bytes())
+
+
+def parse_identities(data: bytes) -> list[list[SourceFileIdentity]]:
     """Each stream's files. `Inputs.read` would take about 2 kB for each."""
 
     def shrunk(value: dict[str, Any]) -> Any:
         is_file = isinstance(value.get("bad_rows"), list)
         return SourceFileIdentity(*(value[key] for key in SourceFileIdentity._fields)) if is_file else value
 
-    inputs = json.loads((folder / INPUTS_FILE).read_bytes(), object_hook=shrunk)["inputs"]
+    inputs = json.loads(data, object_hook=shrunk)["inputs"]
     return [given.get("files", []) for given in inputs if given.get("recipe")]
 
 

@@ -12,16 +12,27 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
 from shardwright import tuning
 from shardwright.batches.chunking import chunks
 from shardwright.batches.ragged import Array
-from shardwright.core.job import Job
+from shardwright.core.journal import Journal
 from shardwright.core.work import Task
 from shardwright.storage.durable import sync_folders, write_whole
+
+R = TypeVar("R")
+
+
+class SortingJob(Protocol):
+    """What a sort needs of a `Job`. A command that builds nothing has none."""
+
+    scratch: Path
+    journal: Journal
+
+    def run_all(self, activity: str, tasks: Sequence[Task[R]], unit: str) -> list[R]: ...
 
 
 @dataclass(frozen=True)
@@ -166,7 +177,7 @@ class Merge(Task[None]):
         return f"sorting {self.result.file(self.number).name}"
 
 
-def sort(job: Job, name: str, inputs: Sequence[Sorted], activity: str = "sorting") -> Sorted:
+def sort(job: SortingJob, name: str, inputs: Sequence[Sorted], activity: str = "sorting") -> Sorted:
     """All the records of the inputs, which it uses up. There must be an input, and `name` must be new to the job."""
     left, passes = [each for each in inputs if each] or [inputs[0]], 0
     while len(left) > 1:
@@ -184,7 +195,7 @@ def sort(job: Job, name: str, inputs: Sequence[Sorted], activity: str = "sorting
     return left[0]
 
 
-def discard(job: Job, used: Sequence[Sorted]) -> None:
+def discard(job: SortingJob, used: Sequence[Sorted]) -> None:
     """Frees the disk of records that only finished tasks read. A rerun must then never repeat those tasks."""
     sync_folders(job.scratch, [])
     job.journal.sync()
