@@ -34,6 +34,28 @@ class StepResult:
     manifest: "Manifest | None"
     estimate: Estimate | None = None  # only from a plan
 
+    def __repr__(self) -> str:
+        status = self.status.replace("-", " ") + f" ({self.reason})" * (self.status != "up-to-date")
+        size = f", {self.manifest.documents:,} documents, {self.manifest.tokens:,} tokens" if self.manifest else ""
+        return f"<StepResult {self.name!r}: {status}{size}>"
+
+    def _repr_html_(self) -> str:
+        return StepResults([self])._repr_html_()
+
+
+class StepResults(list[StepResult]):
+    """A list that a notebook shows as a table."""
+
+    def _repr_html_(self) -> str:
+        from shardwright.reading.notebook import html_table
+
+        header = "step", "type", "status", "reason", "documents", "tokens", "folder"
+        rows = []
+        for each in self:
+            size = (each.manifest.documents, each.manifest.tokens) if each.manifest else (None, None)
+            rows.append((each.name, each.type, each.status.replace("-", " "), each.reason, *size, each.path))
+        return html_table("Results", header, rows)
+
 
 class Reporter:
     """Says nothing. Every text may hold a user's file names or data, so it is never markup."""

@@ -129,6 +129,15 @@ class Samples:
         source = "" if self._input is None else f" from {self._input!r}"
         return f"<Samples: {len(self):,} of {self._state[2]!r}{source} in {self._state[0]}>"
 
+    def _repr_html_(self) -> str:
+        from shardwright.reading.notebook import html_table
+
+        split, rows = self._state[2], []
+        for source in self._mixture.sources_of(split):
+            portion, share = source.portions[split], f"{source.share:.2%}" if split == TRAIN else None
+            rows.append((source.name, portion.samples, portion.tokens, share))
+        return html_table(repr(self)[1:-1], ("input", "samples in an epoch", "their tokens", "share"), rows)
+
     def __len__(self) -> int:
         return len(self._numbers)
 
