@@ -12,20 +12,28 @@ if TYPE_CHECKING:
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
-_PIPELINE_OPTIONS = (
+_FILE_OPTIONS = (
     click.argument("file", default="pipeline.yaml"),
     click.option("--set", "assignments", metavar="KEY=VALUE", multiple=True, help="Override a variable. Repeatable."),
     click.option("--output", metavar="DIR", help="Use this folder instead of the file's `output`."),
+)
+_RUN_OPTIONS = (
     click.option("--until", metavar="STEP", help="Stop after this step."),
     click.option("--force", metavar="STEP", multiple=True, help="Rebuild this step even if up to date. Repeatable."),
     click.option("--json", "as_json", is_flag=True, help="Print the result as JSON."),
 )
 
 
-def pipeline_options(command: Command) -> Command:
-    for option in reversed(_PIPELINE_OPTIONS):
+def file_options(command: Command) -> Command:
+    for option in reversed(_FILE_OPTIONS):
         command = option(command)
     return command
+
+
+def pipeline_options(command: Command) -> Command:
+    for option in reversed(_RUN_OPTIONS):
+        command = option(command)
+    return file_options(command)
 
 
 def load_pipeline(file: str, assignments: tuple[str, ...], output: str | None) -> "Pipeline":

@@ -9,6 +9,7 @@ from shardwright.cli.options import load_pipeline, pipeline_options
 @pipeline_options
 @click.option("--workers", metavar="N", type=click.IntRange(min=1), help="Tasks at once. Default: the usable cores.")
 @click.option("--runner", metavar="local|slurm|ray", help="Use this runner instead of the file's.")
+@click.option("--locked", is_flag=True, help="Fail unless inputs, settings and results are those of the lock file.")
 def command(
     file: str,
     assignments: tuple[str, ...],
@@ -18,6 +19,7 @@ def command(
     as_json: bool,
     workers: int | None,
     runner: str | None,
+    locked: bool,
 ) -> None:
     """Build what is missing or out of date.
 
@@ -35,7 +37,7 @@ def command(
     try:
         with reporting() as reporter:
             results = reporter.results
-            pipeline.run(workers=workers, runner=runner, until=until, force=force, reporter=reporter)
+            pipeline.run(workers=workers, runner=runner, until=until, force=force, locked=locked, reporter=reporter)
     except BaseException:
         if not as_json:  # a script could mistake partial results for complete ones
             show_results(results, as_json)

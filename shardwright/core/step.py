@@ -15,6 +15,7 @@ from shardwright.core.reporter import Reporter
 from shardwright.core.traits import Traits
 from shardwright.schemas.explanations import Explained
 from shardwright.schemas.fields import Name
+from shardwright.storage.hub_commits import HubCommits
 from shardwright.storage.state import state_folder
 
 if TYPE_CHECKING:
@@ -84,6 +85,7 @@ class Scope:
     output: Path  # never an input, even where a folder or glob covers it
     warn: Callable[[str], None] = Reporter().warn
     shortcuts: list[Callable[[], None]] = field(default_factory=list)  # a run calls these, to spare the next one work
+    hub: HubCommits = field(default_factory=HubCommits)
 
     def id_file(self, path: Path) -> "IdFile":
         from shardwright.sources.ids import IdFile

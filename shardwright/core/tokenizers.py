@@ -40,7 +40,7 @@ def describe_tokenizer(
     from shardwright.tokenization.files import MAIN_FILE, find_tokenizer
     from shardwright.tokenization.summary import prepare
 
-    files = find_tokenizer(name, None, scope.base)
+    files = find_tokenizer(name, None, scope.base, scope.hub)
     files = replace(files, text=with_stated(files.text, split_pattern, special_token_ids))
     prepared = prepare(files, "text", False, False)
     return record_of(files, prepared), {MAIN_FILE: prepared.encoder.definition.text}

@@ -14,6 +14,7 @@ from shardwright.core.step import Step
 from shardwright.errors import ConfigError
 from shardwright.pipeline.file.definition import PipelineDefinition
 from shardwright.pipeline.file.loading import define, load_definition
+from shardwright.pipeline.lock_file.file import LockFile
 from shardwright.pipeline.loop import RunLoop
 from shardwright.pipeline.neighbours import Neighbours
 from shardwright.pipeline.plan import Planned, plan
@@ -29,9 +30,13 @@ if TYPE_CHECKING:
 
 
 class Pipeline:
-    """Steps and the folder that they write to. Relative paths start at the current folder."""
+    """Steps and the folder that they write to. Relative paths start at the current folder.
+
+    `lock_file` is the path of its lock file, if it is to have one.
+    """
 
     _executor: "Executor | None" = None
+    _lock_path: Path | None
 
     def __init__(
         self,
@@ -39,10 +44,12 @@ class Pipeline:
         steps: Iterable[Step],
         output: str | Path = "build",
         runner: "Mapping[str, Any] | Executor | None" = None,
+        lock_file: str | Path | None = None,
     ) -> None:
         if hasattr(runner, "submit"):
             self._executor, runner = cast("Executor", runner), None
         self._definition = define(steps, output, runner)
+        self._lock_path = None if lock_file is None else self._definition.base / Path(lock_file).expanduser()
 
     @classmethod
     def load(
@@ -51,6 +58,7 @@ class Pipeline:
         """Read a pipeline file. `vars` and `output` override its own."""
         pipeline = cls.__new__(cls)
         pipeline._definition = load_definition(path, vars, output)
+        pipeline._lock_path = pipeline._definition.base / Path(path).with_suffix(".lock").name
         return pipeline
 
     def run(
@@ -61,11 +69,13 @@ class Pipeline:
         executor: "Executor | None" = None,
         until: str | None = None,
         force: str | Iterable[str] = (),
+        locked: bool = False,
         reporter: Reporter | None = None,
     ) -> list[StepResult]:
         """Build what is missing or out of date, and return a result for each step that writes.
 
-        `executor` takes the place of the runner. It is left running.
+        `executor` takes the place of the runner. It is left running. With `locked`, an input or a setting that departs
+        from the lock file is an error before anything is touched, and a result that does is one afterwards.
         """
         if runner is not None and executor is not None:
             raise ConfigError("Give either `runner` or `executor`, not both.")
@@ -74,7 +84,8 @@ class Pipeline:
         elif runner is None and executor is None:
             executor = self._executor
         reporter = reporter or Reporter()
-        return self._loop(self._runner(workers, runner, executor, reporter), until, force, reporter, dry=False)
+        chosen = self._runner(workers, runner, executor, reporter)
+        return self._loop(chosen, until, force, reporter, dry=False, locked=locked, workers=workers)
 
     def plan(
         self,
@@ -89,6 +100,21 @@ class Pipeline:
             reporter.warn(problem)
         return self._loop(LocalRunner(usable_cores()), until, force, reporter, dry=True, estimate=estimate)
 
+    def lock(self, *, reporter: Reporter | None = None) -> Path:
+        """Write the lock file from the finished build, and return its path."""
+        reporter, workspace = reporter or Reporter(), Workspace(self._definition.output)
+        lock_file = self._lock_file(reporter, None)
+        steps = plan(self._definition, workspace, None, (), reporter, lock_file.hub)
+        neighbours = Neighbours(workspace, self._definition.file)
+        loop = RunLoop(workspace, LocalRunner(usable_cores()), reporter, dry=True, neighbours=neighbours)
+        lock_file.write(steps, loop.run(steps))
+        return lock_file.path
+
+    def _lock_file(self, reporter: Reporter, workers: int | None) -> LockFile:
+        if not self._lock_path:
+            raise ConfigError('These steps have no lock file. Name one, as in Pipeline(..., lock_file="corpus.lock").')
+        return LockFile(self._lock_path, self._definition, reporter, workers)
+
     def _loop(
         self,
         runner: Runner,
@@ -97,10 +123,18 @@ class Pipeline:
         reporter: Reporter | None,
         dry: bool,
         estimate: bool = False,
+        locked: bool = False,
+        workers: int | None = None,
     ) -> list[StepResult]:
         workspace = Workspace(self._definition.output)
         reporter = reporter or Reporter()
-        steps = plan(self._definition, workspace, until, [force] if isinstance(force, str) else force, reporter)
+        lock_file = self._lock_file(reporter, workers) if locked or self._lock_path else None
+        if lock_file and locked:
+            lock_file.require()
+        forced = [force] if isinstance(force, str) else force
+        steps = plan(self._definition, workspace, until, forced, reporter, lock_file.hub if lock_file else None)
+        if lock_file:
+            lock_file.check_plan(steps, locked)
         most_bytes = tuning.LOGIN_NODE_BYTES if dry and self._definition.runner.type != "local" else None
         estimator = None
         if estimate:
@@ -111,7 +145,10 @@ class Pipeline:
             estimator = Estimator(workers, sum(len(step.streams) for step in steps))
         kept = () if until else _folders_in_use(self._definition, workspace, steps)  # a later step may open any
         neighbours = Neighbours(workspace, self._definition.file, kept, self._definition.variant)
-        return RunLoop(workspace, runner, reporter, dry, most_bytes, estimator, neighbours).run(steps)
+        results = RunLoop(workspace, runner, reporter, dry, most_bytes, estimator, neighbours).run(steps)
+        if lock_file:
+            lock_file.check_results(results, locked)
+        return results
 
     def _runner(self, workers: int | None, type: str | None, executor: "Executor | None", reporter: Reporter) -> Runner:
         data = self._definition.runner.overridden(type, workers)

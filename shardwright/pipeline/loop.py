@@ -55,7 +55,7 @@ class RunLoop:
         self._estimator, self._neighbours = estimator, neighbours or Neighbours(workspace)
         self._folders: set[Path] = set()  # those that this run sees to
         self._work = Dispatcher(runner, reporter, workspace.shared)
-        self._digests = Digests(workspace.state / "stamps.json", self._work, most_bytes)
+        self._digests = Digests(workspace.stamps, self._work, most_bytes)
         self._given: dict[Node, StoredDataset] = {}  # a dry loop has no entry for what it would build
         self._finished: list[StoredDataset] = []
 
@@ -269,9 +269,7 @@ class RunLoop:
             if any(file_faults(str(dirs.folder), [link.model_dump()])):
                 faults[link.path] = "no longer leads to the same file"
         last = StoredDataset.from_manifest(planned.traits, dirs.folder, old, frozenset(faults))
-        reasons += [
-            f"{name}, which a custom step loads, changed" for name in changed_modules(last.modules(), planned.base)
-        ]
+        reasons += staleness.changed_loaded_modules(last.modules(), planned.base)
         reasons = reasons or list(staleness.overstated_tokenizer(old, _traits(planned, inputs)))
         if any(isinstance(given, Stream) or given.is_decoded for given in inputs):
             reasons = reasons or list(staleness.changed_tokenizer(old, _traits(planned, inputs), inputs))

@@ -24,6 +24,7 @@ from shardwright.pipeline.fusing import FusedSteps, Fuser
 from shardwright.runners.workspace import Workspace
 from shardwright.schemas.manifest import StepRecord
 from shardwright.storage.checksums import checksum_json
+from shardwright.storage.hub_commits import HubCommits
 
 if TYPE_CHECKING:
     from shardwright.core.custom.code import UserCode
@@ -69,7 +70,12 @@ def _streaming_to(last: Node) -> list[Node]:
 
 
 def plan(
-    definition: PipelineDefinition, workspace: Workspace, until: str | None, force: Iterable[str], reporter: Reporter
+    definition: PipelineDefinition,
+    workspace: Workspace,
+    until: str | None,
+    force: Iterable[str],
+    reporter: Reporter,
+    hub: HubCommits | None = None,
 ) -> list[Planned]:
     """Raises one `ConfigError` for everything that can't work. Writes nothing, and reads at most a few rows."""
     nodes = definition.nodes
@@ -81,7 +87,7 @@ def plan(
         nodes = nodes[: nodes.index(last) + 1]
     writers = [node.name for node in definition.nodes if node.step.step_writes]
     written = {workspace.dirs(name).folder.resolve(): name for name in writers}
-    planner = _Planner(definition.base, workspace, written)
+    planner = _Planner(definition.base, workspace, written, hub or HubCommits())
     planned = [planner.plan(node, forced) for node in nodes if not node.streams]
     if planner.doubts and planner.look_for_spans():
         planned = [planner.plan(node, forced) for node in nodes if not node.streams]
@@ -101,11 +107,11 @@ def _named(nodes: Sequence[Node], name: str, flag: str) -> list[Node]:
 
 
 class _Planner:
-    def __init__(self, base: Path, workspace: Workspace, written: Mapping[Path, str]) -> None:
+    def __init__(self, base: Path, workspace: Workspace, written: Mapping[Path, str], hub: HubCommits) -> None:
         self.problems = Problems()
         self.warnings: list[str] = []
         self.doubts: list[str] = []  # warnings that would be problems if there were spans
-        self._scope, self._written = Scope(base, workspace.output, self.warnings.append), written
+        self._scope, self._written = Scope(base, workspace.output, self.warnings.append, hub=hub), written
         self._fuser = Fuser(self._scope, workspace.state, self._checking)
         self._fused: dict[Node, FusedSteps | None] = {}
         self._traits: dict[Node, Traits] = {}  # no entry for a step that has a problem

@@ -2,9 +2,11 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from shardwright.batches.rows import MARKERS_REMOVED
+from shardwright.core.custom.modules import changed_modules
 from shardwright.core.dataset import StoredDataset
 from shardwright.core.digests import Digests
 from shardwright.core.side_sources import SIDE_FILES
@@ -70,6 +72,10 @@ def changed_datasets(old: Mapping[str, str], new: Mapping[str, str]) -> Iterator
         yield from (f"its input {name} changed" for name in new if old[name] != new[name])
 
 
+def changed_loaded_modules(old: Mapping[str, str], base: Path) -> list[str]:
+    return [f"{name}, which a custom step loads, changed" for name in changed_modules(old, base)]
+
+
 def overstated_tokenizer(old: Manifest, new: Traits) -> Iterator[str]:
     """Version 0.2 gave a merged dataset the tokenizer of any input that had one."""
     if new.assumed and old.tokenizer != new.tokenizer:
@@ -91,10 +97,10 @@ def changed_files(old: StoredDataset, streams: Sequence[Stream], digests: Digest
     if not old.folder or INPUTS_FILE in old.damaged or not (old.folder / INPUTS_FILE).exists():
         return
     for stream, records in zip(streams, read_identities(old.folder), strict=False):
-        yield from _changed_files(stream, records, digests)
+        yield from changed_stream(stream, records, digests)
 
 
-def _changed_files(stream: Stream, records: Sequence[SourceFileIdentity], digests: Digests) -> Iterator[str]:
+def changed_stream(stream: Stream, records: Sequence[SourceFileIdentity], digests: Digests) -> Iterator[str]:
     files, old = stream.files, {record.name: record for record in records}
     names = [file.name for file in files]
     if records and records[-1].limited and records[-1].name in names:

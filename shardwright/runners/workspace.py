@@ -106,6 +106,10 @@ class Workspace:
         return self.state / "permits"  # where earlier releases left theirs, too
 
     @property
+    def stamps(self) -> Path:
+        return self.state / "stamps.json"
+
+    @property
     def shared(self) -> Path:
         return self.state / "shared"
 

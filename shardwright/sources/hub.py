@@ -14,6 +14,7 @@ from shardwright.errors import Error, SettingError, did_you_mean
 from shardwright.sources.files import InputFile
 from shardwright.sources.listing import list_files
 from shardwright.storage import remote
+from shardwright.storage.hub_commits import COMMIT, HubCommits
 from shardwright.storage.remote.answers import answer_in, patiently
 from shardwright.storage.remote.hub import NO_ACCESS, OFFLINE
 
@@ -103,13 +104,23 @@ def _hub_files(urls: list[str]) -> list[InputFile]:
 
 
 def dataset_files(
-    dataset: str, config: str | None, split: str | None, revision: str | None, base: Path, output: Path, warn: Warn
+    dataset: str,
+    config: str | None,
+    split: str | None,
+    revision: str | None,
+    base: Path,
+    output: Path,
+    warn: Warn,
+    hub: HubCommits,
 ) -> list[InputFile]:
     folder = base.absolute() / os.path.expanduser(dataset)
     if not folder.is_dir():
         if not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", dataset) or folder.exists():
             raise SettingError("dataset", f"{dataset} is neither a folder nor a hub name. Files go in `path`.")
-        return _hub_files(_data_files(dataset, config, split, revision, warn))
+        urls = _data_files(dataset, config, split, hub.revision("dataset", dataset, revision), warn)
+        if found := re.match(f"hf://datasets/[^@]+@({COMMIT})/", urls[0] if urls else ""):
+            hub.note("dataset", dataset, revision, found[1])
+        return _hub_files(urls)
     if revision is not None:
         raise SettingError("revision", f"{dataset} is a local folder, which has no revisions.")
     if (folder / "state.json").exists() or (folder / "dataset_dict.json").exists():

@@ -154,7 +154,7 @@ class Tokenize(StreamStep):
         self, scope: Scope, is_chat: bool, has_tools: bool
     ) -> tuple[TokenizerFiles, Prepared, TokenizerRecord, str | None]:
         """The tokenizer, and a checksum of what tokenizer_config.json changes in it, if that can change an ID here."""
-        found = find_tokenizer(self.tokenizer, self.revision, scope.base)
+        found = find_tokenizer(self.tokenizer, self.revision, scope.base, scope.hub)
         found = replace(found, text=with_stated(found.text, self.split_pattern, self.special_token_ids))
         named = [self.bos, self.eos, *([] if isinstance(self.special_tokens, str) else self.special_tokens)]
         written: list[str | None] = []  # all that a chat template can write

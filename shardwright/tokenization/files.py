@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from shardwright.errors import SettingError
+from shardwright.storage.hub_commits import HubCommits
 from shardwright.storage.remote.answers import answer_in, patiently
 from shardwright.tokenization.converting import file_type
 
@@ -43,7 +44,7 @@ class TokenizerFiles:
         return settings if isinstance(settings, dict) else {}
 
 
-def find_tokenizer(given: str, revision: str | None, base: Path) -> TokenizerFiles:
+def find_tokenizer(given: str, revision: str | None, base: Path, hub: HubCommits | None = None) -> TokenizerFiles:
     """A path that exists wins over a hub name. The hub is asked only for what its cache doesn't know."""
     path = base / os.path.expanduser(given)
     if os.path.exists(path):
@@ -52,7 +53,10 @@ def find_tokenizer(given: str, revision: str | None, base: Path) -> TokenizerFil
         return _on_disk(path)
     if given.endswith(".json") or not _HUB_NAME.fullmatch(given):
         raise SettingError("tokenizer", f"{path} does not exist. Give a tokenizer's file, its folder or a hub name.")
-    return _on_hub(given, revision or "main", path)
+    hub = hub or HubCommits()
+    file = _on_hub(given, hub.revision("tokenizer", given, revision) or "main", path)
+    hub.note("tokenizer", given, revision, file.parent.name)
+    return TokenizerFiles(given, file.read_bytes(), partial(_hub_file, given, file.parent), on_hub=True)
 
 
 def find_templates(files: TokenizerFiles, given: str | None, base: Path, tools: bool) -> dict[str, str]:
@@ -157,7 +161,8 @@ def _on_disk(path: Path) -> TokenizerFiles:
     return TokenizerFiles(os.path.basename(os.path.abspath(path)), text, partial(_read, file.parent))
 
 
-def _on_hub(name: str, revision: str, local: Path) -> TokenizerFiles:
+def _on_hub(name: str, revision: str, local: Path) -> Path:
+    """The main file, in the cache's folder that is named after its commit."""
     cache = _hub_cache() / f"models--{name.replace('/', '--')}"
     commit = (_read(cache / "refs", revision) or revision.encode()).decode().strip()
     snapshot = cache / "snapshots" / commit
@@ -171,7 +176,7 @@ def _on_hub(name: str, revision: str, local: Path) -> TokenizerFiles:
             f"{local} does not exist, and the hub has no {_ANY} for {name!r} at revision {revision!r}. "
             f"Check the name. If the model has no such file, {CONVERTING}",
         )
-    return TokenizerFiles(name, file.read_bytes(), partial(_hub_file, name, file.parent), on_hub=True)
+    return file
 
 
 def _other_cached(name: str, snapshot: Path) -> Path | None:

@@ -133,6 +133,19 @@ def test_a_gated_dataset_needs_a_token_and_its_ids_hold_no_commit(project, hub, 
     assert ids(project.corpus) == [f"{NAME}/data/a.jsonl:1", f"{NAME}/data/b.jsonl:1"]
 
 
+def test_a_locked_run_asks_the_hub_for_commits_only(project, hub, monkeypatch, tmp_path):
+    hub.files |= {file.name: file.read_bytes() for file in TOKENIZER.iterdir()} | {"data/a.jsonl": json_lines(texts(5))}
+    run(project.pipeline(DATASET, {"tokenizer": NAME}))
+    assert project.command("lock").returncode == 0
+    commits = json.loads((project.root / "pipeline.lock").read_text())["hub"]
+    assert commits == {f"dataset {NAME}@v1": COMMIT, f"tokenizer {NAME}@main": COMMIT}
+    hub.asked.clear()
+    monkeypatch.setenv("HF_HOME", str(tmp_path / "another home"))
+    done = project.command("run", "--locked", "--output", "again")
+    assert done.returncode == 0, done.stderr
+    assert hub.asked and not [request for request in hub.asked if "/v1" in request or "/main" in request]
+
+
 @pytest.mark.parametrize("source", [DATASET, {"path": f"hf://datasets/{NAME}/data/*.jsonl"}], ids=["dataset", "path"])
 def test_a_rate_limit_is_waited_out(project, hub, source):
     """The first request for the card, for a listing and for the data are each turned away."""

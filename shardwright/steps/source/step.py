@@ -231,7 +231,7 @@ class Source(Step):
             from shardwright.sources.hub import dataset_files
 
             return dataset_files(
-                self.dataset, self.config, self.split, self.revision, scope.base, scope.output, scope.warn
+                self.dataset, self.config, self.split, self.revision, scope.base, scope.output, scope.warn, scope.hub
             )
         for key in ("config", "split", "revision"):
             if getattr(self, key) is not None:

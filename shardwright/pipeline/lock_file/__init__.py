@@ -1,0 +1,1 @@
+"""The lock file, which proves that a build was reproduced."""
