@@ -7,6 +7,7 @@ import pytest
 
 from shardwright.core.journal import Journal
 from shardwright.formats.appender import Mark
+from shardwright.formats.megatron.format import MEGATRON
 from shardwright.writers.shards import cutting
 from shardwright.writers.shards.extents import PartExtent
 from shardwright.writers.shards.joiner import Increment, Joiner
@@ -33,7 +34,7 @@ class Stalled:
 
 
 def joiner_of(folder, work, documents_per_shard):
-    target = Target(folder, "corpus", None, "int32", documents_per_shard, False)
+    target = Target(folder, "corpus", MEGATRON, "int32", documents_per_shard, False)
     return Joiner(target, work, Journal(folder / "journal"), [], {}, {})
 
 
