@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from shardwright import tuning
 from shardwright.core.dataset import StoredDataset
-from shardwright.core.reporter import Reporter, StepResult
+from shardwright.core.reporter import Reporter, StepResult, StepResults
 from shardwright.core.step import Step
 from shardwright.errors import ConfigError
 from shardwright.pipeline.file.definition import PipelineDefinition
@@ -60,6 +60,16 @@ class Pipeline:
         pipeline._definition = load_definition(path, vars, output)
         pipeline._lock_path = pipeline._definition.base / Path(path).with_suffix(".lock").name
         return pipeline
+
+    def __repr__(self) -> str:
+        count = len(self._definition.nodes)
+        return f"<Pipeline: {count} step{'s' * (count != 1)}, writing to {self._definition.output}>"
+
+    def _repr_html_(self) -> str:
+        from shardwright.reading.notebook import html_table
+
+        rows = [(node.name, node.type, ", ".join(each.name for each in node.inputs)) for node in self._definition.nodes]
+        return html_table(repr(self)[1:-1], ("step", "type", "inputs"), rows)
 
     def run(
         self,
@@ -148,7 +158,7 @@ class Pipeline:
         results = RunLoop(workspace, runner, reporter, dry, most_bytes, estimator, neighbours).run(steps)
         if lock_file:
             lock_file.check_results(results, locked)
-        return results
+        return StepResults(results)
 
     def _runner(self, workers: int | None, type: str | None, executor: "Executor | None", reporter: Reporter) -> Runner:
         data = self._definition.runner.overridden(type, workers)
