@@ -75,6 +75,8 @@ class Job(StepContext):
     def manifest(self, shards: Sequence[ShardRecord], **rest: Any) -> Manifest:
         traits = self.traits
         promises = {"tokenizer": traits.tokenizer, "max_tokens": traits.max_tokens, "windows": traits.windows}
+        asked = {split for rule in traits.held_out if not rule.by_name for split in rule.sizes}
+        rest["named_splits"] = sorted({shard.split for shard in shards} & set(traits.held_out_splits) - asked)
         return Manifest.of_shards(shards, **promises, attributes=traits.attributes, has_repeats=traits.repeats, **rest)
 
     def run_all(

@@ -87,7 +87,7 @@ def discover(
     if strict and search.faults:
         raise FaultError(search.faults[0])
     shards = uniquely_named(found)
-    named = named_splits(shards, search.stated)
+    named = named_splits(shards, search.stated, manifests)
     shards = named.applied(shards)
     own = next((manifest for at, manifest in manifests.items() if shards == shards_of_manifest(at, manifest)), None)
     faults = list(dict.fromkeys(search.faults))

@@ -33,7 +33,7 @@ def open(path: Paths, split: str | None = None, index_file: Paths | None = None,
     """
     catalog = discover(path, index_file, dtype)
     refs, named = catalog.select(split), catalog.named
-    if named.moved and split is None:
+    if split is None and len(refs) < len(catalog.shards):
         said = " ".join(named.notes(catalog.shards))
         warnings.warn(f"{catalog.path}: {said} Only 'train' was opened. Name the split that you want.", stacklevel=2)
     for warning in named.warnings(refs) if len(named.kept) < len(refs) else ():

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from shardwright.errors import Error
+from shardwright.reading.manifests import Manifest
 from shardwright.reading.refs import TRAIN, ShardRef
 from shardwright.storage.locations import is_url
 
@@ -20,7 +21,7 @@ _VAGUE = {"dev": VALIDATION, "eval": VALIDATION, "heldout": VALIDATION, "test": 
 class NamedSplits:
     """For the shards whose files are named as held-out data: the split that each is named as, by the shard's name."""
 
-    moved: Mapping[str, str] = field(default_factory=dict)  # they are in that split
+    moved: Mapping[str, str] = field(default_factory=dict)  # they are in that split, or were built from such
     alone: Mapping[str, str] = field(default_factory=dict)  # still `train`, since nothing else would be
     kept: Mapping[str, str] = field(default_factory=dict)  # still `train`, since their format goes by no names
 
@@ -51,17 +52,22 @@ def _by_split(splits: Mapping[str, str], refs: Sequence[ShardRef]) -> Iterator[t
         yield split, f"{first} and {len(others):,} more are" if others else f"{first} is"
 
 
-def named_splits(refs: Sequence[ShardRef], stated: Container[str]) -> NamedSplits:
+def named_splits(refs: Sequence[ShardRef], stated: Container[str], manifests: Mapping[str, Manifest]) -> NamedSplits:
     """`stated` are the data files whose split a config or a manifest gives."""
     foreign = [ref for ref in refs if not ref.format and ref.data not in stated]
     moved, kept = dict[str, str](), dict[str, str]()
+    inherited = {
+        ref.name: ref.split
+        for ref in refs
+        if ref.split in manifests.get(os.path.dirname(ref.index or ref.data), {}).get("named_splits", ())
+    }
     for ref, split in zip(foreign, splits_by_name([ref.data for ref in foreign]), strict=True):
         if split != TRAIN:
             with suppress(Error):  # damage is reported where the shard is opened
                 (moved if ref.find_format().split_by_name else kept)[ref.name] = split
     if any(ref.split == TRAIN and ref.name not in moved for ref in refs):
-        return NamedSplits(moved=moved, kept=kept)
-    return NamedSplits(alone=moved, kept=kept)
+        return NamedSplits(moved=moved | inherited, kept=kept)
+    return NamedSplits(moved=inherited, alone=moved, kept=kept)
 
 
 def splits_by_name(files: Sequence[str]) -> list[str]:

@@ -15,7 +15,7 @@ from shardwright.reading.mixtures.mixture import Blend
 from shardwright.reading.refs import ShardRef
 from shardwright.schemas.fields import Record
 
-_LATER_KEYS = ("export", "attributes", "repeated", "has_repeats")
+_LATER_KEYS = ("export", "attributes", "repeated", "has_repeats", "named_splits")
 
 
 class TokenizerRecord(Record):
@@ -113,6 +113,7 @@ class Manifest(Record):
     attributes: dict[str, str] = {}  # their types, which are the same in every shard
     repeated: int = 0  # the documents that this step added as copies of others
     has_repeats: bool = False  # this step or an earlier one was told to repeat documents
+    named_splits: list[str] = []  # those that no setting asked for: only the names of opened files gave them
 
     @model_serializer(mode="wrap")
     def _later_keys_only_if_set(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:

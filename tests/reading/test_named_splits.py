@@ -65,6 +65,17 @@ def test_a_pipeline_draws_its_own_split_from_the_rest(nano, step, size):
     assert len(drawn) == 10 if size != 0.25 else 3 < len(drawn) < 20
 
 
+def test_what_is_built_from_them_is_as_lenient(nano):
+    nano.steps(OPEN, CUT, {"type": "write-shard"}).run()
+    with pytest.warns(UserWarning, match="Only 'train' was opened"):
+        assert documents(nano.corpus) == TRAINED
+    nano.steps({"type": "open", "path": "build/corpus"}, {"type": "reindex", "splits": {"test": 0.25}})
+    nano.run(output=nano.root / "later")
+    assert documents(nano.root / "later/reindexed", "validation") == HELD
+    with pytest.raises(shardwright.Error, match="Choose one"):
+        shardwright.open(nano.root / "later/reindexed")
+
+
 def test_a_filter_may_empty_it(nano):
     assert "no split 'validation'" in nano.steps(OPEN, CUT, {"type": "reindex", "drop_shorter_than": 3}).warnings()[0]
     assert documents(nano.build / "reindexed") == TRAINED
