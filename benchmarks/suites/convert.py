@@ -39,13 +39,14 @@ def write_fairseq(folder: Path, megabytes: int) -> Path:
 
 
 def write_converted(bench: Bench, format: str, folder: Path, megabytes: int) -> Path:
-    """As another program's files, with no manifest and no trace."""
+    """As another program's files, with no manifest, no trace, and no index that only we add."""
     pair = write_pair(folder.with_name(f"{folder.name}-pair"), megabytes)
     bench.run(making := Command("making the input", [SHARDWRIGHT, "convert", pair, "out", "--format", format]))
     (pair / "corpus.bin").unlink()
     folder.mkdir()
     for file in (bench.folder(making) / "out").glob("corpus*"):
-        file.rename(folder / file.name)
+        if not (registry.named(format).without_index and file.suffix == ".idx"):
+            file.rename(folder / file.name)
     return folder
 
 

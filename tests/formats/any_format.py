@@ -30,7 +30,8 @@ def dtypes_of(format):
 
 def corpus_for(format, rng, count, dtype):
     kinds = format.span_kinds[: rng.choice([0, 1, len(KINDS)])]
-    documents = random_documents(rng, count, min(int(np.iinfo(dtype).max), 2**63 - 1), format.holds_sequences, kinds)
+    largest = min(int(np.iinfo(dtype).max), 2**31 - 1 if dtype == "uint32" else 2**63 - 1)  # Megatron's index is signed
+    documents = random_documents(rng, count, largest, format.holds_sequences, kinds)
     return [*documents, {"sequences": [[1]]}] if len(kinds) < 2 and not stream(documents) else documents
 
 

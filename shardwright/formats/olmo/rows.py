@@ -7,9 +7,9 @@ import io
 import re
 import struct
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice, zip_longest
 from typing import IO
 
 import numpy as np
@@ -27,8 +27,12 @@ _GZIP_HEADER = b"\x1f\x8b\x08\0\0\0\0\0\0\xff"
 _STORED_BLOCK = 0xFFFF
 _QUOTED = re.compile(r'[,"\r\n]')
 _ROWS_AT_ONCE = 1 << 9  # more keep the garbage collector busy
+_TEXT_AT_ONCE = 1 << 17
+_WIDTH = 5
 _REMEMBERED = 16
 _parsed: dict[tuple[str, int, bytes], "DocumentRows"] = {}  # each task opens its shard anew
+
+Fields = Sequence[Sequence[str]]  # of some rows, by column
 
 
 def begins_with_row(file: Storage) -> bool:
@@ -54,6 +58,17 @@ class _InOrder(io.RawIOBase):
         return len(block)
 
 
+def _plain_fields(lines: str) -> Fields | None:
+    """If each line has five fields and no quotes. One split is much faster than `csv`, which makes a list of each."""
+    text, count = lines.replace("\r\n", "\n") if "\r" in lines else lines, lines.count("\n")
+    fields, step = text.replace("\n", ",\n,").split(","), _WIDTH + 1
+    if '"' in text or "\r" in text or not text.endswith("\n"):
+        return None
+    if len(fields) != step * count + 1 or fields[_WIDTH::step].count("\n") != count:
+        return None
+    return [fields[column:-1:step] for column in range(_WIDTH)]
+
+
 class DocumentRows:
     """The ends are parsed at once, and the ids when one is wanted."""
 
@@ -67,28 +82,31 @@ class DocumentRows:
                 cause = f"this document runs from token {begins[i]:,} to {own[i]:,}, but the next is {due[i]:,}"
                 raise damaged(file.location, f"row {count + i + 1}", cause)
             ends.append(own)
-            self.has_ids |= not count and len(batch[0]) >= 5
-            count, reached = count + len(batch), int(own[-1])
+            self.has_ids |= not count and len(batch) >= _WIDTH and bool(batch[_WIDTH - 1][0])
+            count, reached = count + len(own), int(own[-1])
         self.ends = ends.held(file.location)
 
-    def _batches(self) -> Iterator[list[list[str]]]:
+    def _batches(self) -> Iterator[Fields]:
         import csv
         import gzip
 
         raw = io.BufferedReader(_InOrder(self._file), 1 << 20)
         try:
             with gzip.open(raw, "rt", encoding="utf-8", errors="backslashreplace", newline="") as text:
-                rows = filter(None, csv.reader(text))
-                while batch := list(islice(rows, _ROWS_AT_ONCE)):
+                while (lines := text.read(_TEXT_AT_ONCE) + text.readline()) and (batch := _plain_fields(lines)):
                     yield batch
+                rows = filter(None, csv.reader(chain(io.StringIO(lines, newline=""), text)))
+                while some := list(islice(rows, _ROWS_AT_ONCE)):
+                    yield list(zip_longest(*some, fillvalue=""))
         except (EOFError, gzip.BadGzipFile, zlib.error, csv.Error) as error:
             raise damaged(self._file.location, "", f"it is not a whole gzipped CSV file ({error})") from None
 
-    def _numbers(self, batch: list[list[str]], column: int, before: int) -> Array:
+    def _numbers(self, batch: Fields, column: int, before: int) -> Array:
+        texts = batch[column] if column < len(batch) else [""]
         try:
-            return np.array([int(row[column]) for row in batch], np.int64)
-        except (ValueError, IndexError, OverflowError):
-            bad = next(i for i, row in enumerate(batch) if not re.fullmatch(r"\d{1,18}", "".join(row[column:][:1])))
+            return np.fromiter(map(int, texts), np.int64, len(texts))
+        except (ValueError, OverflowError):
+            bad = next(i for i, text in enumerate(texts) if not re.fullmatch(r"\d{1,18}", text))
             cause = f"column {column + 1} is not a number. The columns are start, end, id, source file and row"
             raise damaged(self._file.location, f"row {before + bad + 1}", cause) from None
 
@@ -98,8 +116,8 @@ class DocumentRows:
         sources: dict[str, int] = {}
         for batch in self._batches():
             row.append(self._numbers(batch, 4, offsets.count))
-            label.append(np.array([sources.setdefault(each[3], len(sources)) for each in batch]))
-            ids = Ragged.from_strings([each[2] for each in batch])
+            label.append(np.array([sources.setdefault(each, len(sources)) for each in batch[3]]))
+            ids = Ragged.from_strings(batch[2])
             offsets.append(ids.lengths)
             text.append(ids.values)
         file = self._file.location
@@ -139,7 +157,9 @@ def _lines(outlines: Iterable[Documents]) -> Iterator[bytes]:
     for batch in outlines:
         origins, edges = batch.origins, (batch.by_document.offsets + total).tolist()
         sources = [_field(label.removesuffix(":")) for label in origins.labels]
-        columns = edges, edges[1:], map(_field, origins.all_ids()), origins.label.tolist(), origins.row.tolist()
+        ids = origins.all_ids()
+        ids = list(map(_field, ids)) if _QUOTED.search("".join(ids)) else ids
+        columns = edges, edges[1:], ids, origins.label.tolist(), origins.row.tolist()
         lines = (f"{a},{b},{id},{sources[label]},{row}\n" for a, b, id, label, row in zip(*columns, strict=False))
         yield "".join(lines).encode(errors="backslashreplace")
         total = edges[-1]
