@@ -219,6 +219,21 @@ def commit(dirs: StepDirs, views: Mapping[Path, set[str]]) -> None:
     sync_folders(folder, [])
 
 
+def published(dirs: StepDirs) -> set[str]:
+    return listed(dirs.folder, read_manifest(dirs.folder))
+
+
+def delete(dirs: StepDirs) -> None:
+    """Remove our files, and the folder if that leaves it empty. Until the end, the mark lists them."""
+    ours = published(dirs)
+    _mark(dirs.folder, "`clean` is deleting it, or was stopped while it did", ours)
+    _remove(dirs.folder, ours)
+    sync_folders(dirs.folder, [])
+    (dirs.folder / UNFINISHED).unlink()
+    with suppress(OSError):
+        dirs.folder.rmdir()
+
+
 def _remove(folder: Path, names: set[str]) -> None:
     """These files, and the folders that they leave empty."""
     for name in sorted(names):
@@ -229,11 +244,15 @@ def _remove(folder: Path, names: set[str]) -> None:
             inner.rmdir()
 
 
-def renew(folder: Path, files: Mapping[str, bytes]) -> list[str]:
-    """Write those of a dataset's located files that differ, and name them."""
-    stale = [
+def differing(folder: Path, files: Mapping[str, bytes]) -> list[str]:
+    return [
         name for name, data in files.items() if not (folder / name).is_file() or (folder / name).read_bytes() != data
     ]
+
+
+def renew(folder: Path, files: Mapping[str, bytes]) -> list[str]:
+    """Write those of a dataset's located files that differ, and name them."""
+    stale = differing(folder, files)
     for name in stale:
         write_whole(folder / name, files[name])
     return stale

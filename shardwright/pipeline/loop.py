@@ -3,6 +3,7 @@
 import errno
 from collections.abc import Sequence
 from contextlib import closing, nullcontext
+from copy import copy
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -17,10 +18,11 @@ from shardwright.core.reporter import Estimate, Reporter, StepResult
 from shardwright.core.side_sources import SIDE_FILES, identify_files
 from shardwright.core.stream import Stream
 from shardwright.core.traits import Traits
-from shardwright.errors import RunError, SetbackError
+from shardwright.errors import ConfigError, RunError, SetbackError
 from shardwright.pipeline import commit, phases, staleness
 from shardwright.pipeline.beneath import DataBeneath
 from shardwright.pipeline.file.definition import Node
+from shardwright.pipeline.frozen import is_frozen, renew_configs
 from shardwright.pipeline.fusing import FusedSteps
 from shardwright.pipeline.neighbours import Neighbours
 from shardwright.pipeline.plan import Planned
@@ -65,6 +67,7 @@ class RunLoop:
             with nullcontext() if self._dry else self._workspace.locked(self._reporter), closing(self._runner):
                 if not self._dry:
                     stop_leftovers(self._workspace, self._reporter)
+                    self._refuse_frozen(steps)
                     for keep in steps[0].shortcuts if steps else ():
                         keep()
                 try:
@@ -73,7 +76,8 @@ class RunLoop:
                     if not self._dry:
                         self._digests.save()
                 nodes = [planned.node for planned in steps]
-                for warning in [*phases.to_be_rebuilt(nodes, results), *self._neighbours.leftovers()]:
+                refusals = self._neighbours.refusals(results)
+                for warning in [*refusals, *phases.to_be_rebuilt(nodes, results), *self._neighbours.leftovers()]:
                     self._reporter.warn(warning)
                 return results
         except ReadOnlyError as error:
@@ -87,6 +91,14 @@ class RunLoop:
                 raise
             remedy = "Make room and run again, which keeps the finished work."
             raise RunError(f"Writing to {self._workspace.output} failed: {error.strerror}. {remedy}") from error
+
+    def _refuse_frozen(self, steps: Sequence[Planned]) -> None:
+        """A dry pass tells what would be replaced. The run shares its digests, so no file is hashed twice."""
+        if self._neighbours.any_frozen(self._folders):
+            dry = copy(self)
+            dry._dry, dry._reporter, dry._given, dry._finished = True, Reporter(), {}, []
+            if refusals := self._neighbours.refusals(filter(None, map(dry._step, steps))):
+                raise ConfigError("\n".join(refusals))
 
     def _read_only(self, steps: Sequence[Planned], error: ReadOnlyError) -> list[StepResult]:
         """An output that is up to date needs no writing."""
@@ -166,7 +178,7 @@ class RunLoop:
 
     def _writing_step(self, planned: Planned, inputs: Inputs, dirs: StepDirs) -> StepResult:
         node = planned.node
-        completed = commit.awaited(dirs, _fingerprints(inputs), self._digests)
+        completed = commit.awaited(dirs, _fingerprints(inputs), self._digests) and not is_frozen(dirs.folder)
         if not self._dry:
             if completed:
                 self._commit(dirs)
@@ -180,9 +192,8 @@ class RunLoop:
         if last and last.manifest and not reasons:
             self._give(node, last, inputs)
             self._remember(dirs, last.manifest, beneath)
-            if not self._dry and (renewed := commit.renew(dirs.folder, _located(node, last.manifest, dirs))):
-                why = "for this place and this version of shardwright. A resumed Fast-LLM run needs its old configs"
-                self._reporter.note(f"{node.name}: wrote {', '.join(renewed)} again, {why}.")
+            if not self._dry:
+                renew_configs(node.name, dirs.folder, _located(node, last.manifest, dirs), self._reporter)
             if completed:
                 return StepResult(node.name, node.type, "built", _STAGED, 0, dirs.folder, last.manifest)
             if not self._dry:
@@ -212,12 +223,14 @@ class RunLoop:
         return [] if planned.streams else reasons
 
     def _commit(self, dirs: StepDirs) -> None:
+        self._neighbours.refuse_commit(dirs)
         commit.commit(dirs, self._neighbours.views_of(dirs))
         self._neighbours.committed(dirs)
 
     def _remember(self, dirs: StepDirs, manifest: Manifest, beneath: DataBeneath) -> None:
+        if not self._dry:
+            self._neighbours.claim(dirs, manifest)
         if not (self._dry or self._workspace.single):
-            self._neighbours.claim(dirs)
             beneath.record(manifest)
 
     def _estimate(self, planned: Planned, last: StoredDataset | None) -> Estimate | None:
@@ -258,7 +271,7 @@ class RunLoop:
             return None, [_UNFINISHED if dirs.building.exists() or commit.is_marked(dirs) else "it was never built"]
         if planned.forced:
             return None, ["it was forced"]
-        if dirs.forced:
+        if dirs.forced and not is_frozen(dirs.folder):
             return None, ["it was forced, and the last run did not finish it"]
         reasons = list(staleness.changed_settings(self._upgraded(planned, old), planned.records))
         reasons += staleness.changed_datasets(old.inputs, _fingerprints(inputs))
@@ -294,6 +307,7 @@ class RunLoop:
         key = checksum_json([__version__, planned.resume_key, list(fingerprints.items()), places, beneath.stamps])
         if dirs.begin(key, planned.forced):
             self._reporter.note("Going on from where the last run stopped.")
+        self._neighbours.begun(dirs)
         job = Job(
             name=planned.node.name,
             traits=_traits(planned, inputs),

@@ -1,15 +1,17 @@
-"""The other folders in an output: views that link to a step's data, and what other pipelines or old steps left."""
+"""What a run means for other folders: those that link to a step's data, and what other pipelines or old steps left."""
 
 import os
-from collections.abc import Collection, Iterator
-from contextlib import suppress
-from functools import cached_property
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
+from shardwright.core.reporter import StepResult
+from shardwright.errors import RunError
+from shardwright.pipeline import frozen, owners
 from shardwright.pipeline.commit import is_marked, listed, read_manifest
+from shardwright.pipeline.dependents import Dependents, registered
 from shardwright.reading.manifests import MANIFEST, UNFINISHED
 from shardwright.runners.workspace import StepDirs, Workspace
-from shardwright.storage.durable import write_whole
+from shardwright.schemas.manifest import Manifest
 
 _SHOWN = 5
 
@@ -23,40 +25,60 @@ class Neighbours:
         In a `variant`, `--set` has named the steps, so its folders and those of the file's other runs all belong.
         """
         self._workspace, self._file, self._kept, self._variant = workspace, file, kept, variant
-
-    @cached_property
-    def _targets(self) -> dict[Path, set[Path]]:
-        """The folders that each one's links lead into. They are read once a run, since there may be thousands."""
-        output = self._workspace.output
-        return {folder: _targets_of(folder) for folder in (sorted(output.iterdir()) if output.is_dir() else ())}
+        self._dependents = Dependents(workspace.output)
 
     def views_of(self, dirs: StepDirs) -> dict[Path, set[str]]:
         """Each with the files that are ours."""
-        real = dirs.folder.resolve()
-        views = [other for other, targets in self._targets.items() if real in targets and other != dirs.folder]
-        return {view: listed(view, read_manifest(view)) for view in views}
+        return {view: listed(view, read_manifest(view)) for view in self._dependents.within(dirs.folder)}
 
     def committed(self, dirs: StepDirs) -> None:
-        self._targets[dirs.folder] = _targets_of(dirs.folder)
+        self._dependents.changed(dirs.folder)
 
-    def claim(self, dirs: StepDirs) -> None:
-        """Record that the folder is now this pipeline's."""
-        if self._owner(dirs) != self._file:
-            name = os.path.relpath(self._file, dirs.output) if self._file else ""
-            write_whole(dirs.state / "owner", os.fsencode(name))
-        if self._variant and not (dirs.state / "variant").exists():
-            write_whole(dirs.state / "variant", b"")
+    def begun(self, dirs: StepDirs) -> None:
+        if not self._workspace.single:
+            owners.claim_work(dirs, self._file, self._variant)
 
-    def _owner(self, dirs: StepDirs) -> Path | None:
-        """The pipeline file that last built a folder, if it is known and still there."""
-        with suppress(OSError, ValueError):
-            file = Path(os.path.normpath(dirs.output / os.fsdecode((dirs.state / "owner").read_bytes())))
-            return file if file.is_file() else None
-        return None
+    def claim(self, dirs: StepDirs, manifest: Manifest) -> None:
+        """Record that the folder is now this pipeline's, and tell the other outputs that it links into."""
+        if not self._workspace.single:
+            owners.claim_folder(dirs, self._file, manifest.fingerprint, self._variant)
+        self._dependents.register(dirs.folder, manifest)
+
+    def any_frozen(self, folders: Collection[Path]) -> bool:
+        """False if none of these can be `protected`. It reads no manifest."""
+        others = (other for folder in folders for other in registered(folder))
+        return any(map(frozen.is_frozen, {*folders, *self._dependents.beside, *others}))
+
+    def protected(self, folder: Path) -> Path | None:
+        """The frozen folder that replacing this one would spoil: itself, or one that links to it."""
+        return next(filter(frozen.is_frozen, [folder, *self._dependents.of(folder)]), None)
+
+    def refusal(self, folder: Path, reason: str) -> str | None:
+        """Why the folder may not be built again, which it would be for that reason."""
+        if not (held := self.protected(folder)):
+            return None
+        which = f"{folder} is" if held == folder else f"{held} links to {folder} and is"
+        return (
+            f"{which} {frozen.described(held)}, so a run refuses to build {folder.name} again, though {reason}. "
+            f"Take the change back, give the new build another name or output, or run {frozen.undo_commands(held)}."
+        )
+
+    def refusals(self, results: Iterable[StepResult]) -> list[str]:
+        """For the results of a plan."""
+        stale = [result for result in results if result.status == "would-build"]
+        return [refusal for result in stale if (refusal := self.refusal(result.path, result.reason))]
+
+    def refuse_commit(self, dirs: StepDirs) -> None:
+        """A folder may be frozen while its successor is being built."""
+        if held := self.protected(dirs.folder):
+            raise RunError(
+                f"{held} is now {frozen.described(held)}, so {dirs.folder} was left as it is. The new build is kept. "
+                f"To move it in, run {frozen.undo_commands(held)} and run again."
+            )
 
     def harmed(self, dirs: StepDirs, rebuilt: Collection[Path]) -> Iterator[str]:
         """What building this step does to others' work. The run goes on to rebuild the folders in `rebuilt`."""
-        owner = self._owner(dirs)
+        owner = owners.last_owner(dirs)
         if owner and owner != self._file and dirs.folder.exists():
             yield (
                 f"{dirs.folder} was built by {owner}, and this pipeline replaces it. "
@@ -67,6 +89,12 @@ class Neighbours:
                 f"Rebuilding {dirs.folder} disables what links to its data, if that changes: {_some(views)}. "
                 "Trainers can't read a disabled folder until its own step has run again."
             )
+        if others := self._dependents.elsewhere(dirs.folder):
+            yield (
+                f"Rebuilding {dirs.folder} spoils what links to it from other outputs, if its data changes: "
+                f"{', '.join(map(str, others))}. A trainer would read wrong documents there, with no error, until "
+                "they are built again. `shardwright freeze` on one of them prevents such a rebuild."
+            )
 
     def leftovers(self) -> Iterator[str]:
         """Of the steps that this pipeline file once had."""
@@ -75,23 +103,15 @@ class Neighbours:
             return
         kept, left = {folder.resolve() for folder in self._kept}, []
         for dirs in map(self._workspace.dirs, sorted(os.listdir(steps))):
-            is_unused = dirs.folder.resolve() not in kept and not (dirs.state / "variant").exists()
-            if is_unused and self._owner(dirs) in (None, self._file):
+            is_unused = dirs.folder.resolve() not in kept and not owners.is_variant(dirs)
+            if is_unused and owners.last_owner(dirs) in (None, self._file) and not frozen.is_frozen(dirs.folder):
                 is_dataset = (dirs.folder / MANIFEST).exists() or is_marked(dirs)
                 left += [dirs.folder] if is_dataset else [dirs.building] if dirs.building.exists() else []
         if left:
             yield (
                 f"Left over, as no step of {self._file.name} writes or reads them: {_some(left)}. They keep documents "
-                "that you have removed since. Unless another pipeline builds them, delete them or move them away."
+                "that you have removed since. `shardwright clean` says which of them can be deleted."
             )
-
-
-def _targets_of(folder: Path) -> set[Path]:
-    """A view whose own commit was stopped may have a mark and no manifest."""
-    if not any(os.access(folder / name, os.R_OK) for name in (MANIFEST, UNFINISHED)):
-        return set()
-    paths = (folder / name for name in listed(folder, read_manifest(folder)))
-    return {parent for path in paths if path.is_symlink() for parent in path.resolve().parents}
 
 
 def _some(folders: list[Path]) -> str:

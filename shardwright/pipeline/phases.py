@@ -32,7 +32,8 @@ def to_be_rebuilt(nodes: Sequence[Node], results: Sequence[StepResult]) -> Itera
             yield (
                 f"{later[result.name]} continues from {result.name}, which would be built again. If that has been "
                 "trained on and its samples change, what was seen can no longer be derived. Leave its inputs and "
-                "settings as they were, and give new data a dataset of its own."
+                "settings as they were, and give new data a dataset of its own. `shardwright freeze` keeps a run from "
+                "replacing a phase."
             )
 
 

@@ -4,9 +4,10 @@ import os
 from pathlib import Path
 
 LOCK = "lock"
-_KEPT = {"first-rows", "ids", "passed", "stamps.json", "steps", "tokenizers", "upgraded.json"}
+DEPENDENT = ".dependent"  # ends the name of a file that holds the path of one
+_KEPT = {"dependents", "first-rows", "ids", "passed", "stamps.json", "steps", "tokenizers", "upgraded.json"}
 _OURS = {*_KEPT, LOCK, "permits", "run", "shared", "slurm", "temporary"}
-_SIGNS = ("slurm/shardwright-*", "steps/*/building", "steps/*/manifest.json")
+_SIGNS = (f"dependents/*{DEPENDENT}", "slurm/shardwright-*", "steps/*/building", "steps/*/manifest.json")
 
 
 def state_folder(output: Path) -> Path:
@@ -20,6 +21,11 @@ def state_folder(output: Path) -> Path:
     is_signed = len(names) != 1 or names <= {LOCK, "stamps.json"} or any(any(usual.glob(each)) for each in _SIGNS)
     is_ours = (is_signed and names <= _OURS) or {LOCK, "steps"} <= names
     return usual if is_ours and not other.exists() else other
+
+
+def dependents_folders(folder: Path) -> list[Path]:
+    """Where other outputs register their links to a dataset: in its step's state or, without one, in its own folder."""
+    return [state_folder(folder.parent) / "steps" / folder.name / "dependents", state_folder(folder) / "dependents"]
 
 
 def replaced_streams_file(mixture: Path) -> Path:

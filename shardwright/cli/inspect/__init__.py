@@ -72,6 +72,7 @@ def command(
     from shardwright.cli.inspect.breakdowns import Breakdowns
     from shardwright.cli.inspect.gather import Inspector
     from shardwright.cli.inspect.places import find, root_of
+    from shardwright.cli.inspect.upkeep import with_upkeep
     from shardwright.cli.progress import reporting
     from shardwright.runners.base import usable_cores
     from shardwright.runners.dispatch import Dispatcher
@@ -84,7 +85,7 @@ def command(
         work = Dispatcher(runner, reporter, Path(os.devnull))
         inspector = Inspector(work, "full" if scan else "index" if html else "structure", stated)
         breakdowns = Breakdowns(inspector.inspect(root_of(path), found), found, work)
-        facts = breakdowns.added(by, to_each_dataset=as_json or bool(html))
+        facts = with_upkeep(breakdowns.added(by, to_each_dataset=as_json or bool(html)), found)
         plots = breakdowns.unasked(with_text=samples > 0) if html else {}
     _print(facts, as_json)
     if html:

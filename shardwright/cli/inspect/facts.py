@@ -141,6 +141,8 @@ class Facts:
     repeated: int = 0  # the documents that its own step added as copies of others
     attributes: dict[str, str] = field(default_factory=dict)  # their types
     by: dict[str, Breakdown] = field(default_factory=dict)
+    bytes_on_disk: int | None = None  # of a local folder, without what it links to
+    frozen_for: list[str] = field(default_factory=list)  # the paths that `freeze` was given
     duplicates: Duplicates | None = None
     contamination: Contamination | None = None
     mixture: Mix | None = None

@@ -6,7 +6,7 @@ from shardwright.batches.attributes import LIST
 from shardwright.cli.inspect import overlaps, plots, wording
 from shardwright.cli.inspect.facts import Bin, Breakdown, Facts, Lengths, Mix, StepFacts
 from shardwright.cli.phases import exposure_rows
-from shardwright.cli.text import counted, escaped, wrapped
+from shardwright.cli.text import amount, counted, escaped, wrapped
 from shardwright.schemas.contamination import Contamination
 from shardwright.schemas.duplicates import Duplicates
 
@@ -64,11 +64,12 @@ def _table(rows: Sequence[Sequence[str]], sides: str) -> Iterator[str]:
 
 
 def _datasets(datasets: Sequence[Facts]) -> Iterator[str]:
-    rows = [
-        (each.name, each.kind, each.format, f"{each.documents:,}", f"{each.tokens:,}", f"{len(each.errors):,}")
-        for each in datasets
-    ]
-    return _table(rows and [("name", "kind", "format", "documents", "tokens", "errors"), *rows], "lllrrr")
+    rows = []
+    for each in datasets:
+        counts = (f"{count:,}" for count in (each.documents, each.tokens, len(each.errors)))
+        size = "" if each.bytes_on_disk is None else amount(each.bytes_on_disk, "bytes")
+        rows.append((each.name, each.kind, each.format, *counts, size))
+    return _table(rows and [("name", "kind", "format", "documents", "tokens", "errors", "on disk"), *rows], "lllrrrr")
 
 
 def _histogram(lengths: Lengths, block: str) -> Iterator[str]:

@@ -6,7 +6,7 @@ from os.path import dirname
 from typing import Any
 
 from shardwright.cli.inspect.facts import Bin, EndMarker, Facts, Lengths, StepFacts, Trainer
-from shardwright.cli.text import counted
+from shardwright.cli.text import amount, counted
 from shardwright.steps.validate.findings import lines
 
 _CHECKED = {
@@ -89,6 +89,13 @@ def summary(facts: Facts) -> Iterator[tuple[str, str]]:
             yield f"split {split}", ", ".join(counted(count, unit) for unit, count in counts.items())
     else:
         yield "size", _size(vars(facts) | {"shards": len(facts.shards)})
+    if facts.bytes_on_disk is not None:
+        linked = ", without the data that it links to" if facts.kind in ("view", "mixture") else ""
+        yield "on disk", amount(facts.bytes_on_disk, "bytes") + linked
+    if facts.frozen_for:
+        yield "frozen", f"for {', '.join(facts.frozen_for)}"
+    elif frozen := [each.name for each in facts.datasets if each.frozen_for]:
+        yield "frozen", ", ".join(frozen)
     if facts.left_over:
         yield "left over", ", ".join(facts.left_over)
     if facts.unreadable_shards:

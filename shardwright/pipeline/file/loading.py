@@ -12,7 +12,7 @@ from shardwright.errors import ConfigError, SettingError
 from shardwright.pipeline.file.definition import Node, PipelineDefinition, Place
 from shardwright.pipeline.file.problems import Problems
 from shardwright.pipeline.file.step_types import class_problem, find_step_class, type_of
-from shardwright.pipeline.file.variables import Expander, Variables, from_python
+from shardwright.pipeline.file.variables import Expander, Variables, from_python, words_in
 from shardwright.pipeline.file.wiring import Wiring
 from shardwright.schemas.annotations import absolute, anchored, to_python
 from shardwright.schemas.explanations import config_error, described, explain, suggest
@@ -35,7 +35,10 @@ def load_definition(
     settings = loader.load(vars or {}, output is None)
     folder = absolute(settings.output, loader.base) if output is None else absolute(local_output(output), Path.cwd())
     runner = settings.runner or RunnerSettings.model_validate({})
-    words = [str(word) for value in (vars or {}).values() for word in (value if isinstance(value, dict) else [value])]
+    words = [
+        *(word for value in (vars or {}).values() for word in words_in(from_python(value, 1))),
+        *loader.environment,
+    ]
     variant = any(word and word in node.name for node in loader.nodes if node.step.step_writes for word in words)
     file = loader.base / Path(path).name
     return PipelineDefinition(loader.base, folder, runner, loader.nodes, file, variant, tuple(loader.warnings))
@@ -84,6 +87,7 @@ class _Loader:
         self._wiring = Wiring(self._problems)
         self._classes: dict[str, type[Step] | ConfigError] = {}
         self._steps = 0
+        self.environment = self._expander.from_environment
         self.nodes: tuple[Node, ...] = ()
         self.warnings: list[str] = []
 

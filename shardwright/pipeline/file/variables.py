@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -27,6 +27,7 @@ class Expander:
         self._faults = faults
         self._values = self._characters = 0
         self.used: set[str] = set()
+        self.from_environment: list[str] = []  # the values
 
     def expand(self, item: Item, variables: Variables) -> Item | None:
         """`item` with its variables filled in, or None after noting why that can't be done."""
@@ -89,6 +90,7 @@ class Expander:
         if name.startswith("env:"):
             if (text := os.environ.get(name := name.removeprefix("env:").strip())) is None:
                 raise self._fail(line, f"the environment variable {name} is not set. Export it before the run.")
+            self.from_environment.append(text)
             return Item(text, line) if (found := scalar(text, line)).value is None else found
         first, *fields = [name] if name in variables else name.split(".")
         if first not in variables:
@@ -119,6 +121,17 @@ def from_python(value: Any, line: int, depth: int = 0) -> Item:
     if spelling is None and isinstance(value, int | float):
         spelling = str(value).lower()
     return Item(os.fspath(value) if isinstance(value, os.PathLike) else value, line, spelling)
+
+
+def words_in(item: Item) -> Iterator[str]:
+    """Each text that an override could put into a name."""
+    if isinstance(item.value, dict):
+        yield from item.value
+    if isinstance(item.value, dict | list):
+        for child in item.value.values() if isinstance(item.value, dict) else item.value:
+            yield from words_in(child)
+    else:
+        yield str(item.value) if item.spelling is None else item.spelling
 
 
 def parse_assignment(assignment: str) -> tuple[str, Item]:

@@ -64,7 +64,7 @@ def _remedy(name: str, old: str, new: str | None) -> str:
     return (
         f"The fingerprint of {name} was {old}{f', and is now {new}' if new else ''}. If your run trained on the old "
         "one, later phases will repeat its tokens. Restore its inputs and settings and run again, which gives the same "
-        "samples back, and give new data a dataset of its own."
+        "samples back, and give new data a dataset of its own. `shardwright freeze` keeps a run from replacing a phase."
     )
 
 
