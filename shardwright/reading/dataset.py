@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from shardwright.reading.search import Match
 
 _MOST_AHEAD = 512  # documents; the batch doubles up to this for as long as they are asked for in order
+_ROWS_SHOWN, _TOKENS_SHOWN = 5, 8
 
 
 def open(path: Paths, split: str | None = None, index_file: Paths | None = None, dtype: Any = None) -> "Dataset":
@@ -56,6 +57,20 @@ class Dataset:
 
     def __repr__(self) -> str:
         return f"<Dataset: {len(self):,} sequences in {self.num_documents:,} documents, {self.dtype.name}>"
+
+    def _repr_html_(self) -> str:
+        """Its first documents. No token is read beyond those that are shown, since a document may be a whole file."""
+        from shardwright.reading.notebook import html_table
+
+        rows = []
+        for document in range(min(self.num_documents, _ROWS_SHOWN)):
+            shard, number = self._chain.locate_document(document)
+            starts, lengths, _ = shard.members(numbers := np.array([number]))
+            first = shard.tokens(starts[:1], np.minimum(lengths[:1], _TOKENS_SHOWN)).tolist()
+            size = int(lengths.sum())
+            start = " ".join(map(str, first)) + " ..." * (len(first) < size)
+            rows.append((document, shard.origins.take(numbers).id(0), size, start))
+        return html_table(repr(self)[1:-1], ("document", "id", "tokens", "first IDs"), rows)
 
     def __len__(self) -> int:
         return len(self._chain)
