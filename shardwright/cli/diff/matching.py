@@ -49,7 +49,7 @@ class Paired:
 
 
 @dataclass(frozen=True)
-class Pair(Task[Paired]):
+class PairRecords(Task[Paired]):
     records: Slice
     key: tuple[str, ...]
     boundary: int  # the number of B's first document
@@ -118,7 +118,7 @@ def match(a: Sequence[Measured], b: Sequence[Measured], job: TemporaryJob) -> Ma
     for number, (key, left_fields) in enumerate(_ROUNDS):
         records = sort(job, f"round{number}", left)
         pairs = [
-            Pair(each, key, boundary, left_fields, job.scratch / f"left{number}-{each.start}")
+            PairRecords(each, key, boundary, left_fields, job.scratch / f"left{number}-{each.start}")
             for each in records.slices()
         ]
         results = job.run_all("pairing", pairs, "parts")
