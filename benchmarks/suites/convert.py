@@ -44,8 +44,9 @@ def write_converted(bench: Bench, format: str, folder: Path, megabytes: int) -> 
     bench.run(making := Command("making the input", [SHARDWRIGHT, "convert", pair, "out", "--format", format]))
     (pair / "corpus.bin").unlink()
     folder.mkdir()
-    for file in (bench.folder(making) / "out").glob("corpus*"):
-        if not (registry.named(format).without_index and file.suffix == ".idx"):
+    written = registry.named(format)
+    for suffix in written.data_suffix, *([] if written.without_index else written.side_suffixes.values()):
+        for file in (bench.folder(making) / "out").glob(f"*{suffix}"):
             file.rename(folder / file.name)
     return folder
 
