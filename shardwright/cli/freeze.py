@@ -36,7 +36,7 @@ def command(path: str, undo: bool) -> None:
     if done.foreign:
         say(
             f"warning: it links to {counted(len(done.foreign), 'files')} that no manifest lists, such as "
-            f"{short_path(done.foreign[0])}. Freezing does not protect those, so see that nothing rewrites them."
+            f"{short_path(done.foreign[0])}. Such files can't be frozen, so see that nothing rewrites them."
         )
     if done.failed:
         causes = ", ".join(f"{folder} ({cause})" for folder, cause in done.failed.items())

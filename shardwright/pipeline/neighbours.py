@@ -1,7 +1,8 @@
 """What a run means for other folders: those that link to a step's data, and what other pipelines or old steps left."""
 
 import os
-from collections.abc import Collection, Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from shardwright.core.reporter import StepResult
@@ -53,20 +54,13 @@ class Neighbours:
         """The frozen folder that replacing this one would spoil: itself, or one that links to it."""
         return next(filter(frozen.is_frozen, [folder, *self._dependents.of(folder)]), None)
 
-    def refusal(self, folder: Path, reason: str) -> str | None:
-        """Why the folder may not be built again, which it would be for that reason."""
-        if not (held := self.protected(folder)):
-            return None
-        which = f"{folder} is" if held == folder else f"{held} links to {folder} and is"
-        return (
-            f"{which} {frozen.described(held)}, so a run refuses to build {folder.name} again, though {reason}. "
-            f"Take the change back, give the new build another name or output, or run {frozen.undo_commands(held)}."
-        )
-
     def refusals(self, results: Iterable[StepResult]) -> list[str]:
-        """For the results of a plan."""
-        stale = [result for result in results if result.status == "would-build"]
-        return [refusal for result in stale if (refusal := self.refusal(result.path, result.reason))]
+        """For the results of a plan: one for each freeze that is in the way, with the first step that it stops."""
+        stopped: dict[tuple[Path, ...], list[tuple[StepResult, Path]]] = defaultdict(list)
+        for result in results:
+            if result.status == "would-build" and (held := self.protected(result.path)):
+                stopped[tuple(frozen.holders(held))].append((result, held))
+        return [_refusal(*first, [result.name for result, _ in rest]) for first, *rest in stopped.values()]
 
     def refuse_commit(self, dirs: StepDirs) -> None:
         """A folder may be frozen while its successor is being built."""
@@ -114,6 +108,15 @@ class Neighbours:
             )
 
 
-def _some(folders: list[Path]) -> str:
+def _refusal(result: StepResult, held: Path, others: list[str]) -> str:
+    which = f"{held} is" if held == result.path else f"{held} links to {result.path} and is"
+    also = f" It also refuses {_some(others)}." if others else ""
+    return (
+        f"{which} {frozen.described(held)}, so a run refuses to build {result.name} again, though {result.reason}."
+        f"{also} Take the change back, give the new build another name or output, or run {frozen.undo_commands(held)}."
+    )
+
+
+def _some(folders: Sequence[Path | str]) -> str:
     more = f" and {len(folders) - _SHOWN:,} more" if len(folders) > _SHOWN else ""
     return ", ".join(map(str, folders[:_SHOWN])) + more

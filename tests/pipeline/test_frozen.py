@@ -1,11 +1,13 @@
 """Frozen folders, and the views in other outputs that depend on a dataset."""
 
+import errno
 import shutil
 
 import pytest
 
 import shardwright
 from shardwright.errors import ConfigError, RunError
+from shardwright.pipeline import frozen as marks
 from tests.cli.commands import as_json, call
 from tests.project import Heard, contents, documents, encoded, texts
 
@@ -43,7 +45,7 @@ def test_a_run_stops_before_any_work_until_the_freeze_is_undone(built):
     built.steps(*early, {"type": "write-shard", "name": "early"}, *rest, {"type": "write-shard"}, *PHASES)
     built.write("data/z.jsonl", texts(3, 1))
     error = call("run", status=2).stderr
-    assert "data/z.jsonl was added" in error
+    assert "though data/z.jsonl was added. It also refuses first, second. Take" in error
     assert f"`shardwright freeze {built.build / 'second'} --undo`" in error
     assert f"{built.corpus} is frozen for" in call("plan").stderr
     assert contents(built.build) == before
@@ -111,6 +113,19 @@ def test_only_a_whole_dataset_can_be_frozen(built):
     built.run(until="corpus")
     assert "UNFINISHED" in call("freeze", "build/first", status=1).stderr
     assert not list(built.build.glob("*/.*frozen*"))
+
+
+def test_a_folder_that_cannot_be_marked_is_named_and_the_rest_is_frozen(built, monkeypatch):
+    write = marks.write_whole
+
+    def refuse(path, data):
+        if path.parent == built.corpus:
+            raise PermissionError(errno.EACCES, "Permission denied")
+        write(path, data)
+
+    monkeypatch.setattr(marks, "write_whole", refuse)
+    assert f"not frozen: {built.corpus} (Permission denied)" in call("freeze", "build/first", status=1).stderr
+    assert frozen() == {"first"}
 
 
 def test_a_rebuild_names_the_views_elsewhere_that_still_depend_on_it(built):
