@@ -35,7 +35,7 @@ class Sealed:
 
 
 @dataclass(frozen=True)
-class Shared:
+class SideSettings:
     """What the side files of all a dataset's shards must agree on."""
 
     tokenizer: str | None = None  # its name
@@ -68,14 +68,14 @@ class ShardWriter(Appender):
         self._require(self._name, Needs(tokens=self._mark.tokens + int(documents.lengths.sum())))
         _check_spans(documents)
 
-    def seal(self, sections: Mapping[str, SectionWriter] | None = None, shared: Shared | None = None) -> Sealed:
+    def seal(self, sections: Mapping[str, SectionWriter] | None = None, shared: SideSettings | None = None) -> Sealed:
         """Complete and sync the shard's files, and close the writer. A writer resumed from the last mark can redo it.
 
         `sections` adds Fast-LLM sections that are copied from another file with the same documents.
         """
         format, folder, name = self._format, self._folder, self._name
         self._require(name, Needs(sections=list(sections or ())))
-        shared, suffixes = shared or Shared(), format.side_suffixes
+        shared, suffixes = shared or SideSettings(), format.side_suffixes
         with self, ExitStack() as stack:
             side: dict[str, IO[bytes]] = {}
 

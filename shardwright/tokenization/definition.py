@@ -42,7 +42,7 @@ class AddedToken:
 
 
 @dataclass(frozen=True)
-class Vocabulary:
+class VocabularySummary:
     """A summary of the model's vocabulary and merges, which would take much memory as Python objects."""
 
     digest: str
@@ -61,7 +61,7 @@ class TokenizerDefinition:
     normalizers: list[Component]
     pre_tokenizers: list[Component]
     added: list[AddedToken]  # with the IDs that `tokenizers` assigns, which are not always the file's
-    vocabulary: Vocabulary
+    vocabulary: VocabularySummary
     had_dropout: bool
     maker: Maker | None = None  # without its `model`, which is in `text`
 
@@ -166,11 +166,11 @@ def _to_parse(setting: str | Collection[str], specials: frozenset[str]) -> froze
     return frozenset(setting)
 
 
-def _summarize(model: _Model) -> Vocabulary:
+def _summarize(model: _Model) -> VocabularySummary:
     vocab = model.vocab
     if isinstance(vocab, list):  # Unigram
         digest = blake3(msgspec.json.encode([vocab, model.unk_id, bool(model.byte_fallback)]))
-        return Vocabulary(digest.hexdigest(), len(vocab), False, "", False, False)
+        return VocabularySummary(digest.hexdigest(), len(vocab), False, "", False, False)
     ids, tokens = np.fromiter(vocab.values(), "<i8", len(vocab)), list(vocab)
     shared = False
     if (np.diff(ids) <= 0).any():
@@ -181,7 +181,7 @@ def _summarize(model: _Model) -> Vocabulary:
     if merges and not isinstance(merges[0], str):  # newer files have pairs where older ones have "left right"
         merges = [pair if " " in pair[0] or " " in pair[1] else " ".join(pair) for pair in merges]
     fallback = bool(model.byte_fallback)
-    return Vocabulary(
+    return VocabularySummary(
         digest=blake3(msgspec.json.encode([tokens, merges])).update(ids.tobytes()).hexdigest(),
         size=int(ids.max(initial=-1)) + 1,
         repeats=shared or len(set(merges)) < len(merges),

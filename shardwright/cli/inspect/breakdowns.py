@@ -16,7 +16,7 @@ import numpy as np
 from shardwright import tuning
 from shardwright.batches.attributes import INTEGER, LIST, NUMBER, TEXT, TOKENS, TypeConflict, settle
 from shardwright.batches.chunking import chunks
-from shardwright.cli.inspect.facts import Breakdown, Facts, Group
+from shardwright.cli.inspect.facts import Breakdown, Facts, ValueGroup
 from shardwright.cli.inspect.places import FoundCorpus
 from shardwright.cli.inspect.tallies import (
     APART,
@@ -123,7 +123,7 @@ class Breakdowns:
         for done, counts in enumerate(self.work.map(TallyValues(source, listed) for source in sources), 1):
             tally += counts
             self.work.progress(f"counting {name}", done, len(sources), "tasks")
-        groups = [Group(value, *counts) for value, counts in zip([*listed, *APART], tally.tolist(), strict=True)]
+        groups = [ValueGroup(value, *counts) for value, counts in zip([*listed, *APART], tally.tolist(), strict=True)]
         own, apart = (
             [each for each in part if each.documents] for part in (groups[: len(listed)], groups[len(listed) :])
         )
@@ -173,9 +173,9 @@ def _roundest(above: float, most: float) -> float:
     return type(most)(rounded)
 
 
-def _thresholds(groups: Sequence[Group], apart: Sequence[Group]) -> list[Group]:
+def _thresholds(groups: Sequence[ValueGroup], apart: Sequence[ValueGroup]) -> list[ValueGroup]:
     """What `where: {min: value}` leaves. Infinity passes any minimum; null and NaN pass none."""
-    left = [next((group for group in apart if group.value == INFINITY), Group(None, 0, 0))]
+    left = [next((group for group in apart if group.value == INFINITY), ValueGroup(None, 0, 0))]
     for group in reversed(groups):
-        left.append(Group(group.value, left[-1].documents + group.documents, left[-1].tokens + group.tokens))
+        left.append(ValueGroup(group.value, left[-1].documents + group.documents, left[-1].tokens + group.tokens))
     return left[:0:-1]

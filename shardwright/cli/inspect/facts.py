@@ -26,7 +26,7 @@ class Lengths:
 
 
 @dataclass(frozen=True)
-class Group:
+class ValueGroup:
     value: Any
     documents: int
     tokens: int
@@ -39,9 +39,9 @@ class Breakdown:
     type: str
     datasets: list[str]  # that were counted
     tokens: int  # of them all
-    groups: list[Group]  # the value of a bin is its lower edge
-    apart: list[Group]  # each value is one of `tallies.APART`
-    thresholds: list[Group]  # of a number: what `where: {min: value}` leaves, for each of `groups`
+    groups: list[ValueGroup]  # the value of a bin is its lower edge
+    apart: list[ValueGroup]  # each value is one of `tallies.APART`
+    thresholds: list[ValueGroup]  # of a number: what `where: {min: value}` leaves, for each of `groups`
     largest: float | None  # where the last bin ends; None if the groups are single values
 
 

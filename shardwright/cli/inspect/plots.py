@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import pairwise, zip_longest
 from math import inf, log
 
-from shardwright.cli.inspect.facts import Breakdown, Group
+from shardwright.cli.inspect.facts import Breakdown, ValueGroup
 from shardwright.cli.inspect.tallies import EMPTY, OTHER
 
 WIDTH, HEIGHT = 440, 120
@@ -18,9 +18,9 @@ _SKEW = 0.15  # if half of the bins would lie in this first part of the axis, it
 @dataclass(frozen=True)
 class Row:
     label: str
-    group: Group
+    group: ValueGroup
     share: float  # of the tokens
-    left: Group | None = None  # with its value as the minimum
+    left: ValueGroup | None = None  # with its value as the minimum
     is_apart: bool = False
 
 
@@ -46,14 +46,14 @@ def rows(breakdown: Breakdown, most: int) -> Iterator[Row]:
     for label, group, left in zip_longest(labels[:shown], groups[:shown], breakdown.thresholds):
         yield Row(label, group, group.tokens / whole, left)
     if rest := groups[shown:]:
-        group = Group(None, sum(each.documents for each in rest), sum(each.tokens for each in rest))
+        group = ValueGroup(None, sum(each.documents for each in rest), sum(each.tokens for each in rest))
         yield Row(f"({len(rest):,} more in --json)", group, group.tokens / whole, is_apart=True)
     for group in breakdown.apart:
         yield Row(f"({_WORDS.get(group.value, group.value)})", group, group.tokens / whole, is_apart=True)
 
 
 @dataclass(frozen=True)
-class Column:
+class PlotColumn:
     row: Row
     x: float
     width: float
@@ -62,7 +62,7 @@ class Column:
     label: str  # empty where there is no room
 
 
-def columns(breakdown: Breakdown) -> list[Column]:
+def columns(breakdown: Breakdown) -> list[PlotColumn]:
     bins = [row for row in rows(breakdown, 0) if row.left]
     widths = _widths([float(row.group.value) for row in bins], breakdown.largest or 0)
     densities = [row.group.tokens / width for row, width in zip(bins, widths, strict=True)]
@@ -72,7 +72,7 @@ def columns(breakdown: Breakdown) -> list[Column]:
         if fits := x - half >= free:
             free = x + half
         top, y = HEIGHT * (1 - 0.85 * density / densest), HEIGHT * (1 - left.tokens / max(breakdown.tokens, 1))
-        drawn.append(Column(row, round(x, 1), round(width, 1), round(top, 1), round(y, 1), label * fits))
+        drawn.append(PlotColumn(row, round(x, 1), round(width, 1), round(top, 1), round(y, 1), label * fits))
         x += width
     return drawn
 

@@ -19,7 +19,7 @@ APART = INFINITY, MINUS_INFINITY, NAN, OTHER, EMPTY, MISSING = "Infinity", "-Inf
 
 
 @dataclass(frozen=True)
-class Values:
+class ValueTally:
     """Of some documents. A list gives an entry for each of its elements."""
 
     present: Any  # the finite numbers as a NumPy array, or else all but null as an Arrow array
@@ -40,20 +40,20 @@ class AttributeRange:
     def is_numeric(self) -> bool:
         return self.type in (INTEGER, NUMBER)
 
-    def __iter__(self) -> Iterator[Values]:
+    def __iter__(self) -> Iterator[ValueTally]:
         shard = self.ref.open(check=False)
         for first, last in chunks(self.start, self.stop):
             sizes, documents = shard.sizes(first, last), np.arange(last - first)
             if self.name == TOKENS:
-                yield Values(sizes, documents, {}, sizes)
+                yield ValueTally(sizes, documents, {}, sizes)
             elif shard.attributes and shard.attributes.types.get(self.name, NULL) != NULL:
                 table = conform(shard.attributes.take(first + documents, [self.name]), {self.name: self.type}, 0)
                 assert table is not None
                 yield self._values(table[self.name].combine_chunks(), documents, sizes)
             else:
-                yield Values(documents[:0], documents[:0], {MISSING: documents}, sizes)
+                yield ValueTally(documents[:0], documents[:0], {MISSING: documents}, sizes)
 
-    def _values(self, column: Any, owners: Array, sizes: Array) -> Values:
+    def _values(self, column: Any, owners: Array, sizes: Array) -> ValueTally:
         apart = {}
         if self.type == LIST:
             lengths = column.value_lengths().fill_null(-1).to_numpy()
@@ -67,7 +67,7 @@ class AttributeRange:
             apart |= {INFINITY: owners[column == np.inf], MINUS_INFINITY: owners[column == -np.inf]}
             apart[NAN] = owners[np.isnan(column)]
             column, owners = column[finite], owners[finite]
-        return Values(column, owners, apart, sizes)
+        return ValueTally(column, owners, apart, sizes)
 
 
 @dataclass

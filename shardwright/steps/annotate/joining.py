@@ -115,7 +115,7 @@ def _opens(values: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class Match(Task[tuple[list[Sorted], Mismatches]]):
+class JoinRange(Task[tuple[list[Sorted], Mismatches]]):
     """Pairs the documents whose key lies in a range with the first row of their id."""
 
     rows: Sorted
@@ -234,7 +234,7 @@ def match(job: Job, parts: Sequence[TablePart], ranges: Sequence[ScanRange], typ
     documents = _sorted(job, "documents", scanned, _DOCUMENT)
     count = max(len(rows), len(documents)) // tuning.SORT_RECORDS + 1
     edges = pairwise(2**64 * number // count for number in range(count + 1))
-    tasks = [Match(rows, documents, *keys, job.scratch / f"pairs{number}") for number, keys in enumerate(edges)]
+    tasks = [JoinRange(rows, documents, *keys, job.scratch / f"pairs{number}") for number, keys in enumerate(edges)]
     pairs, mismatches = [], Mismatches()
     for own, found in job.run_all("matching ids", tasks, "parts"):
         pairs += own

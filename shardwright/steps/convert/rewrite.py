@@ -21,7 +21,7 @@ from shardwright.formats.format import MASK, Format
 from shardwright.formats.lazy import LazyDocuments, lazy_batches
 from shardwright.formats.mask import as_in_a_mask
 from shardwright.formats.shard import Shard
-from shardwright.formats.shard_writer import Sealed, ShardWriter, Shared
+from shardwright.formats.shard_writer import Sealed, ShardWriter, SideSettings
 from shardwright.reading.refs import ShardRef
 from shardwright.schemas.manifest import ShardRecord
 from shardwright.steps.convert.examine import excerpts
@@ -55,7 +55,7 @@ class Rewrite(Task[Rewritten]):
     drop_sections: bool
     attributes: Mapping[str, str]  # their types, in all shards
     threads: int = field(compare=False)
-    shared: Shared = field(default_factory=Shared)
+    shared: SideSettings = field(default_factory=SideSettings)
 
     def describe(self) -> str:
         return f"converting {self.ref.name}"

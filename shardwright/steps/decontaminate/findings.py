@@ -22,14 +22,14 @@ def read_matches(ranges: Sequence[ScanRange]) -> Iterator[Array]:
 
 
 @dataclass(frozen=True)
-class Written:
+class WrittenFindings:
     file: FileRecord
     documents: int
     by_benchmark: list[int]  # documents
 
 
 @dataclass(frozen=True)
-class WriteFindings(Task[Written]):
+class WriteFindings(Task[WrittenFindings]):
     """Also saves, as the column `found` of its first range, the items that the shard holds."""
 
     ranges: Sequence[ScanRange]  # all of one shard
@@ -37,7 +37,7 @@ class WriteFindings(Task[Written]):
     index: Path
     staging: Path
 
-    def run(self) -> Written:
+    def run(self) -> WrittenFindings:
         ref, items = self.ranges[0].ref, Items(self.index)
         origins = ref.open(check=False).origins
         found, counter = np.zeros(len(items.ids), bool), _DocumentCounter(len(self.benchmarks))
@@ -53,7 +53,7 @@ class WriteFindings(Task[Written]):
 
         file = write_findings(self.staging, ref.name, self._columns(np.empty(0, MATCH), [], items), row_groups())
         self.ranges[0].save("found", np.flatnonzero(found))
-        return Written(file, counter.documents, counter.by_benchmark.tolist())
+        return WrittenFindings(file, counter.documents, counter.by_benchmark.tolist())
 
     def _columns(self, matches: Array, ids: list[str], items: Items) -> Columns:
         ref, chosen = self.ranges[0].ref, matches["item"]

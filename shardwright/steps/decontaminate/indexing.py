@@ -24,7 +24,7 @@ from shardwright.steps.decontaminate.index import (
     spread,
 )
 from shardwright.steps.decontaminate.prefilter import IGNORED_BITS, Prefilter
-from shardwright.steps.decontaminate.template import Template, count_true, sharing
+from shardwright.steps.decontaminate.template import PromptTemplate, count_true, sharing
 from shardwright.storage.durable import sync_folders
 from shardwright.text.hashing import ngrams
 from shardwright.text.texts import hash_texts, sum_texts
@@ -33,19 +33,19 @@ _OPENING_BITS = 6  # their table has so many more than their count, and at most 
 
 
 @dataclass(frozen=True)
-class Indexed:
+class IndexedItems:
     benchmarks: list[BenchmarkRecord]  # with nothing found yet
     warnings: list[str]
 
 
 @dataclass(frozen=True)
-class IndexItems(Task[Indexed]):
+class IndexItems(Task[IndexedItems]):
     benchmarks: Mapping[str, SideSource]
     rule: Rule
     folder: Path
 
-    def run(self) -> Indexed:
-        builder, indexed = _Builder(self.rule), Indexed([], [])
+    def run(self) -> IndexedItems:
+        builder, indexed = _Builder(self.rule), IndexedItems([], [])
         for name, source in self.benchmarks.items():
             try:
                 indexed.benchmarks.append(builder.add(name, source, tally := Tally()))
@@ -98,7 +98,7 @@ class _Builder:
         texts = zip(self.texts[len(self.texts) - len(batches) :], shared, strict=True)
         exact = [_counted_ngrams(hash_texts([own.string(at) for at in items.tolist()]), n) for own, items in texts]
         others = sum(int(np.count_nonzero(batch.lengths)) for batch in batches) - sum(map(len, shared))
-        template, number, without_own = Template(exact, others), first, 0
+        template, number, without_own = PromptTemplate(exact, others), first, 0
         for items, hashes in zip(shared, exact, strict=True):
             batch = batches.pop(0)
             flags = np.ones(len(batch.values), bool)

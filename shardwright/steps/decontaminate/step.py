@@ -21,7 +21,7 @@ from shardwright.errors import DataError, SettingError
 from shardwright.schemas.contamination import CONTAMINATION_FILE, BenchmarkRecord, Contamination
 from shardwright.schemas.fields import PositiveLength, Share
 from shardwright.schemas.manifest import Manifest
-from shardwright.steps.decontaminate.findings import WriteFindings, Written, read_matches
+from shardwright.steps.decontaminate.findings import WriteFindings, WrittenFindings, read_matches
 from shardwright.steps.decontaminate.index import FEWEST_WORDS, Rule
 from shardwright.steps.decontaminate.indexing import IndexItems
 from shardwright.steps.decontaminate.matching import MatchRange
@@ -113,7 +113,7 @@ class Decontaminate(IndexStep):
         return manifest.model_copy(update={"files": files})
 
     def _summary(
-        self, records: Sequence[BenchmarkRecord], ranges: Sequence[ScanRange], written: Sequence[Written]
+        self, records: Sequence[BenchmarkRecord], ranges: Sequence[ScanRange], written: Sequence[WrittenFindings]
     ) -> Contamination:
         edges = np.cumsum([record.items for record in records])
         found = np.zeros(edges[-1], bool)

@@ -37,7 +37,7 @@ class _Hashes:
         return positions[same], places[same]
 
 
-class Template:
+class PromptTemplate:
     def __init__(self, batches: Sequence[Ragged], others: int) -> None:
         """The batches have the hashes of some items' n-grams. So many other items have n-grams, and share none."""
         enough = _enough_items(batches, others)

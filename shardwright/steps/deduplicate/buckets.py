@@ -12,9 +12,9 @@ from shardwright.batches.chunking import chunks
 from shardwright.batches.ragged import Array, expand, groups
 from shardwright.core.work import Shared, Task
 from shardwright.reading.refs import TRAIN
-from shardwright.steps.deduplicate.corpus import Corpus
+from shardwright.steps.deduplicate.corpus import ComparedCorpus
 from shardwright.steps.deduplicate.minhash import Bands
-from shardwright.steps.deduplicate.resolving import NOBODY, PAIR, Outcome
+from shardwright.steps.deduplicate.resolving import NOBODY, PAIR, RoundResult
 from shardwright.steps.deduplicate.signatures import NO_WORDS, keys_of
 from shardwright.writers.views.scan import ScanRange
 from shardwright.writers.views.sorting import Slice, Sorted, make_records, write_sorted
@@ -26,24 +26,24 @@ _SIGN = np.uint64(1 << 63)
 
 
 @dataclass(frozen=True)
-class Listed:
+class ListedBuckets:
     entries: list[Sorted]
     without_words: int
 
 
 @dataclass(frozen=True)
-class ListEntries(Task[Listed]):
+class ListEntries(Task[ListedBuckets]):
     """Saves an entry for each key of each document that has not been dropped."""
 
     documents: ScanRange
-    corpus: Shared[Corpus] = field(compare=False)
+    corpus: Shared[ComparedCorpus] = field(compare=False)
     bands: Bands
     kept: Path  # its keys
     highest: Mapping[str, str]  # the attribute that ranks it, if any, with its type
-    earlier: Outcome | None  # of the last pass
+    earlier: RoundResult | None  # of the last pass
     name: str
 
-    def run(self) -> Listed:
+    def run(self) -> ListedBuckets:
         documents, corpus = self.documents, self.corpus.get()
         keys = keys_of(documents, corpus, self.bands, self.kept)
         listed = (keys != NO_WORDS).any(axis=1)
@@ -60,7 +60,7 @@ class ListEntries(Task[Listed]):
             own = np.repeat(numbers[low:high], self.bands.count)
             columns = keys[numbers[low:high]].ravel(), tier, demerits[own], documents.first + own, is_open[own]
             entries.append(write_sorted(documents.file(f"{self.name}-{low}"), make_records(_ENTRY, *columns)))
-        return Listed(entries, without_words if is_input else 0)
+        return ListedBuckets(entries, without_words if is_input else 0)
 
     def describe(self) -> str:
         return f"hashing the words of {self.documents.ref.name}"

@@ -10,8 +10,8 @@ import numpy as np
 from shardwright.batches.ragged import Array, offsets_of
 from shardwright.core.work import Shared, Task
 from shardwright.reading.refs import TRAIN
-from shardwright.steps.deduplicate.corpus import Corpus
-from shardwright.steps.deduplicate.resolving import Outcome
+from shardwright.steps.deduplicate.corpus import ComparedCorpus
+from shardwright.steps.deduplicate.resolving import RoundResult
 from shardwright.steps.deduplicate.similarity import exact_ngrams
 from shardwright.text.vocabulary import Vocabulary
 from shardwright.writers.views.scan import ScanRange
@@ -38,9 +38,9 @@ class Confirmed:
 @dataclass(frozen=True)
 class Confirm(Task[Confirmed]):
     documents: ScanRange
-    corpus: Shared[Corpus] = field(compare=False)
+    corpus: Shared[ComparedCorpus] = field(compare=False)
     threshold: float
-    outcome: Outcome
+    outcome: RoundResult
 
     def run(self) -> Confirmed:
         documents, corpus = self.documents, self.corpus.get()
@@ -73,7 +73,7 @@ class Confirm(Task[Confirmed]):
         return f"checking the near-duplicates in {self.documents.ref.name}"
 
 
-def _overlaps(corpus: Corpus, pairs: Array) -> Iterator[tuple[int, int]]:
+def _overlaps(corpus: ComparedCorpus, pairs: Array) -> Iterator[tuple[int, int]]:
     """For each pair, the n-grams that both have and those that either has. Equal tokens count as one of one."""
 
     @lru_cache(maxsize=2)  # pairs with the same copy come together
@@ -93,7 +93,7 @@ def _overlaps(corpus: Corpus, pairs: Array) -> Iterator[tuple[int, int]]:
                 yield (shared := len(first & second)), len(first) + len(second) - shared
 
 
-def _repeats(corpus: Corpus, documents: ScanRange, found: Array) -> int:
+def _repeats(corpus: ComparedCorpus, documents: ScanRange, found: Array) -> int:
     shard, first = documents.ref.open(check=False), documents.first - documents.start
     found = found[corpus.members_of(found["copy"]) == corpus.members_of(found["document"])]
 

@@ -19,7 +19,7 @@ _DOCUMENT_COST = 32  # in tokens, so that a block of tiny documents is bounded t
 
 
 @dataclass(frozen=True)
-class Member:
+class ComparedShard:
     """One shard."""
 
     ref: ShardRef
@@ -29,8 +29,8 @@ class Member:
 
 
 @dataclass(frozen=True)
-class Corpus:
-    members: Sequence[Member]
+class ComparedCorpus:
+    members: Sequence[ComparedShard]
     ngram: int
 
     @cached_property
@@ -40,17 +40,17 @@ class Corpus:
     def members_of(self, numbers: Array) -> Array:
         return np.searchsorted(self.firsts, numbers, "right") - 1
 
-    def member_of(self, number: int) -> Member:
+    def member_of(self, number: int) -> ComparedShard:
         return self.members[int(self.members_of(np.array(number)))]
 
-    def by_shard(self, numbers: Array) -> Iterator[tuple[Member, Shard, Array]]:
+    def by_shard(self, numbers: Array) -> Iterator[tuple[ComparedShard, Shard, Array]]:
         """These documents, whose numbers must rise, by their numbers in each shard."""
         owners = self.members_of(numbers)
         for low, high in pairwise([*np.flatnonzero(np.diff(owners, prepend=-1)).tolist(), len(numbers)]):
             member = self.members[owners[low]]
             yield member, member.ref.open(check=False), numbers[low:high] - member.first
 
-    def ngrams(self, member: Member, tokens: Ragged) -> Ragged:
+    def ngrams(self, member: ComparedShard, tokens: Ragged) -> Ragged:
         return ngrams(word_hashes(member.vocabulary, tokens), self.ngram, short=True)
 
     def ids(self, numbers: Array) -> list[str]:

@@ -10,15 +10,15 @@ from shardwright.batches.ragged import Array
 from shardwright.core.work import Shared, Task
 from shardwright.schemas.manifest import FileRecord
 from shardwright.steps.deduplicate.confirming import FINDING, FINDINGS
-from shardwright.steps.deduplicate.corpus import Corpus
+from shardwright.steps.deduplicate.corpus import ComparedCorpus
 from shardwright.writers.views.findings import Columns, read_records, write_findings
 from shardwright.writers.views.scan import ScanRange
 
 
 @dataclass(frozen=True)
-class WriteFindings(Task[FileRecord]):
+class WriteDuplicates(Task[FileRecord]):
     ranges: Sequence[ScanRange]  # all of one shard
-    corpus: Shared[Corpus] = field(compare=False)
+    corpus: Shared[ComparedCorpus] = field(compare=False)
     staging: Path
 
     def run(self) -> FileRecord:

@@ -16,8 +16,8 @@ from shardwright.batches.ragged import Array, Ragged
 from shardwright.core.job import Job
 from shardwright.core.work import Shared, Task
 from shardwright.steps.deduplicate.buckets import ListCandidates, ListEntries, Reach
-from shardwright.steps.deduplicate.corpus import Corpus
-from shardwright.steps.deduplicate.resolving import LINK, NOBODY, PAIR, UNKNOWN, Outcome, resolve
+from shardwright.steps.deduplicate.corpus import ComparedCorpus
+from shardwright.steps.deduplicate.resolving import LINK, NOBODY, PAIR, UNKNOWN, RoundResult, resolve
 from shardwright.steps.deduplicate.similarity import distinct, similarities
 from shardwright.writers.views.sorting import Slice, Sorted, discard, make_records, sort, write_sorted
 
@@ -58,7 +58,7 @@ class Compare(Task[Compared]):
     """Links the candidates whose hashed n-grams reach the threshold."""
 
     candidates: Slice
-    corpus: Shared[Corpus] = field(compare=False)
+    corpus: Shared[ComparedCorpus] = field(compare=False)
     threshold: float
     retry: Retry
     result: Path
@@ -92,17 +92,20 @@ class Compare(Task[Compared]):
 
 @dataclass(frozen=True)
 class Searched:
-    outcome: Outcome
+    outcome: RoundResult
     without_words: int
     compared: int
 
 
 def search(
-    job: Job, corpus: Shared[Corpus], threshold: float, listing: Callable[[Outcome | None, str], Sequence[ListEntries]]
+    job: Job,
+    corpus: Shared[ComparedCorpus],
+    threshold: float,
+    listing: Callable[[RoundResult | None, str], Sequence[ListEntries]],
 ) -> Searched:
     """`listing` gives the tasks that begin a pass, from the outcome of the last and a name for their files."""
     nothing = write_sorted(job.scratch / "nothing", np.empty(0, PAIR))
-    outcome, compared = Outcome(nothing, nothing), 0
+    outcome, compared = RoundResult(nothing, nothing), 0
     for number, own in enumerate(PASSES):
         name = f"pass{number}"
         listed = job.run_all("regrouping" if number else "hashing", listing(outcome if number else None, name), "parts")
@@ -121,7 +124,7 @@ def search(
         links = sort(job, f"{name}-links", [nothing, *(each.links for each in done)])
         losers, undecided = resolve(job, f"{name}-round", links, own.rounds)
         verdicts = sort(job, f"{name}-verdicts", [outcome.verdicts, *losers, *(each.bounded for each in done)])
-        outcome = Outcome(verdicts, sort(job, f"{name}-undecided", [nothing, *undecided]))
+        outcome = RoundResult(verdicts, sort(job, f"{name}-undecided", [nothing, *undecided]))
         if not outcome.undecided:
             break
     return Searched(outcome, sum(each.without_words for each in listed), compared)

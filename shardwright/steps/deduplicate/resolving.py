@@ -27,7 +27,7 @@ SLICE_LINKS = 1 << 18  # it decides which of several copies that stay is named, 
 
 
 @dataclass(frozen=True)
-class Outcome:
+class RoundResult:
     verdicts: Sorted  # pairs of a loser and its copy that stays, or of a document and `NOBODY` if it met the bound
     undecided: Sorted
 
@@ -101,7 +101,7 @@ class Decide(Task[Decided]):
 
 
 @dataclass(frozen=True)
-class Answer(Task[Sorted]):
+class AnswerQuestions(Task[Sorted]):
     """Makes links of the questions again, with what is now known."""
 
     notes: Slice
@@ -130,7 +130,7 @@ def resolve(job: Job, name: str, links: Sorted, rounds: int) -> tuple[list[Sorte
             discard(job, [links, *(each.notes for each in done)])
             break
         notes = sort(job, f"{here}-notes", [each.notes for each in done], activity)
-        answers = [Answer(each, job.scratch / f"{here}-answers-{each.start}") for each in notes.slices()]
+        answers = [AnswerQuestions(each, job.scratch / f"{here}-answers-{each.start}") for each in notes.slices()]
         used, links = links, sort(job, f"{here}-links", job.run_all(activity, answers, "parts"), activity)
         discard(job, [used, notes, *undecided])
     return losers, undecided

@@ -16,7 +16,7 @@ from shardwright.core.digests import Digests, input_file
 from shardwright.reading.refs import ShardRef
 from shardwright.reading.scan import word_blocks
 from shardwright.schemas.manifest import FileRecord, LinkRecord
-from shardwright.steps.deduplicate.corpus import Corpus
+from shardwright.steps.deduplicate.corpus import ComparedCorpus
 from shardwright.steps.deduplicate.minhash import Bands
 from shardwright.storage.checksums import checksum_bytes, checksum_json
 from shardwright.storage.durable import write_whole
@@ -58,7 +58,7 @@ def delete_others(folder: Path, wanted: Iterable[Path]) -> None:
         path.unlink()
 
 
-def keys_of(documents: ScanRange, corpus: Corpus, bands: Bands, kept: Path) -> Array:
+def keys_of(documents: ScanRange, corpus: ComparedCorpus, bands: Bands, kept: Path) -> Array:
     """A row for each document, from the file `kept` if that is whole."""
     size = 8 * bands.count * len(documents)
     with suppress(FileNotFoundError):
@@ -70,7 +70,7 @@ def keys_of(documents: ScanRange, corpus: Corpus, bands: Bands, kept: Path) -> A
     return keys
 
 
-def compute_keys(documents: ScanRange, corpus: Corpus, bands: Bands) -> Array:
+def compute_keys(documents: ScanRange, corpus: ComparedCorpus, bands: Bands) -> Array:
     vocabulary, shard = corpus.member_of(documents.first).vocabulary, documents.ref.open(check=False)
     keys = np.full((len(documents), bands.count), NO_WORDS, "<u8")
     for first, words in word_blocks(shard, documents.start, documents.stop, vocabulary):

@@ -24,11 +24,11 @@ from shardwright.schemas.manifest import FileRecord, Manifest
 from shardwright.steps.deduplicate import summary
 from shardwright.steps.deduplicate.buckets import ListEntries
 from shardwright.steps.deduplicate.confirming import FINDING, FINDINGS, Confirm
-from shardwright.steps.deduplicate.corpus import Corpus, Member
-from shardwright.steps.deduplicate.findings import WriteFindings
+from shardwright.steps.deduplicate.corpus import ComparedCorpus, ComparedShard
+from shardwright.steps.deduplicate.findings import WriteDuplicates
 from shardwright.steps.deduplicate.minhash import Bands
 from shardwright.steps.deduplicate.passes import Searched, search
-from shardwright.steps.deduplicate.resolving import Outcome
+from shardwright.steps.deduplicate.resolving import RoundResult
 from shardwright.steps.deduplicate.signatures import delete_others, identify_shards
 from shardwright.storage.checksums import checksum_bytes
 from shardwright.writers.views.choice import Choice, write_choice
@@ -128,7 +128,7 @@ class Deduplicate(IndexStep):
         if NULL in highest.values():
             job.reporter.warn(f"`keep` has no effect, since no document has a value for {next(iter(highest))!r}.")
 
-        def listing(earlier: Outcome | None, name: str) -> list[ListEntries]:
+        def listing(earlier: RoundResult | None, name: str) -> list[ListEntries]:
             return [ListEntries(each, corpus, bands, file, highest, earlier, name) for each, file in kept]
 
         files = self._report(job, shards, corpus, bands, search(job, corpus, self.threshold, listing))
@@ -137,9 +137,9 @@ class Deduplicate(IndexStep):
 
     def _corpus(
         self, job: Job, shards: list[list[ScanRange]], bands: Bands
-    ) -> tuple[Shared[Corpus], list[tuple[ScanRange, Path]]]:
+    ) -> tuple[Shared[ComparedCorpus], list[tuple[ScanRange, Path]]]:
         """Also every range, with the file that keeps its keys."""
-        members: list[Member] = []
+        members: list[ComparedShard] = []
         kept: list[tuple[ScanRange, Path]] = []
         for number, dataset in enumerate(job.datasets):
             if number:
@@ -150,7 +150,7 @@ class Deduplicate(IndexStep):
             words = checksum_bytes(vocabulary.tokenizer), vocabulary.record
             names = identify_shards(dataset, job.digests, [*words, self.ngram, bands.count, bands.rows])
             members += [
-                Member(own[0].ref, own[0].first, dataset.name if number else None, vocabulary) for own in shards
+                ComparedShard(own[0].ref, own[0].first, dataset.name if number else None, vocabulary) for own in shards
             ]
             # Equal shards get a file each, so that no two tasks write the same.
             taken = {file.name.partition("-")[0] for _, file in kept}
@@ -160,10 +160,10 @@ class Deduplicate(IndexStep):
                 taken.add(name)
                 kept += [(each, job.cache / f"{name}-{each.start}-{each.stop}") for each in own]
         delete_others(job.cache, (file for _, file in kept))
-        return job.work.share(Corpus(members, self.ngram)), kept
+        return job.work.share(ComparedCorpus(members, self.ngram)), kept
 
     def _report(
-        self, job: Job, shards: list[list[ScanRange]], corpus: Shared[Corpus], bands: Bands, searched: Searched
+        self, job: Job, shards: list[list[ScanRange]], corpus: Shared[ComparedCorpus], bands: Bands, searched: Searched
     ) -> list[FileRecord]:
         tasks = [Confirm(each, corpus, self.threshold, searched.outcome) for own in shards for each in own]
         confirmed = job.run_all("checking", tasks, "parts")
@@ -191,5 +191,5 @@ class Deduplicate(IndexStep):
         summary.tell(job, found, confirmed)
         hit = {task.documents.ref.name for task, each in zip(tasks, confirmed, strict=True) if each.percentages}
         with_findings = [own for own in shards if own[0].ref.name in hit] or shards[:1]
-        files = job.run_all("writing findings", [WriteFindings(own, corpus, job.staging) for own in with_findings])
+        files = job.run_all("writing findings", [WriteDuplicates(own, corpus, job.staging) for own in with_findings])
         return [*files, job.write(DUPLICATES_FILE, found.to_bytes())]

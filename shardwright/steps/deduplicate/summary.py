@@ -11,7 +11,7 @@ from shardwright.core.job import Job
 from shardwright.core.work import Shared, Task
 from shardwright.schemas.duplicates import ClusterRecord, Duplicates
 from shardwright.steps.deduplicate.confirming import Confirmed
-from shardwright.steps.deduplicate.corpus import Corpus
+from shardwright.steps.deduplicate.corpus import ComparedCorpus
 from shardwright.writers.views.findings import printable
 from shardwright.writers.views.sorting import Slice, sort
 
@@ -36,7 +36,7 @@ def total(counters: Iterable[Counter[K]]) -> Counter[K]:
 @dataclass(frozen=True)
 class CountClusters(Task[Clusters]):
     clusters: Slice
-    corpus: Shared[Corpus] = field(compare=False)
+    corpus: Shared[ComparedCorpus] = field(compare=False)
 
     def run(self) -> Clusters:
         records, corpus = self.clusters.read_whole_keys(), self.corpus.get()
@@ -53,7 +53,7 @@ class CountClusters(Task[Clusters]):
         return f"counting the clusters of {self.clusters}"
 
 
-def count_clusters(job: Job, corpus: Shared[Corpus], confirmed: Sequence[Confirmed]) -> Clusters:
+def count_clusters(job: Job, corpus: Shared[ComparedCorpus], confirmed: Sequence[Confirmed]) -> Clusters:
     clusters = sort(job, "clusters", [each.clusters for each in confirmed])
     done = job.run_all("counting", [CountClusters(each, corpus) for each in clusters.slices()], "parts")
     largest = sorted((cluster for _, own in done for cluster in own), key=lambda cluster: -cluster.size)

@@ -14,7 +14,7 @@ from shardwright.errors import SettingError, did_you_mean
 from shardwright.formats.shard import Shard
 from shardwright.sources.conditions import Condition, Tail, parse, type_name
 from shardwright.steps.reindex.hits import Hits, listed_texts
-from shardwright.steps.reindex.tails import Cut
+from shardwright.steps.reindex.tails import TailCut
 from shardwright.steps.reindex.values import Values, read_values, split_name
 from shardwright.writers.views.scan import ScanRange
 
@@ -70,7 +70,7 @@ def matches(
     shard: Shard,
     sizes: Array,
     types: Mapping[str, str],
-    cuts: Sequence[Cut],
+    cuts: Sequence[TailCut],
     hits: Hits,
 ) -> Iterator[tuple[slice, list[Array]]]:
     """For each chunk of these documents, which of them meet each `where`. It adds to `hits`."""

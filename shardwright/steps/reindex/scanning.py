@@ -18,7 +18,7 @@ from shardwright.reading.refs import TRAIN
 from shardwright.steps.reindex import duplicates
 from shardwright.steps.reindex.hits import Hits
 from shardwright.steps.reindex.matching import Where, matches
-from shardwright.steps.reindex.tails import Cut
+from shardwright.steps.reindex.tails import TailCut
 from shardwright.writers.views.scan import ScanRange
 from shardwright.writers.views.sorting import Sorted
 
@@ -61,7 +61,7 @@ class Filters:
     excluded: Shared[frozenset[str]] | None = field(default=None, compare=False)
     rules: Sequence[Where] = ()  # of `repeat`
     types: Mapping[str, str] = field(default_factory=dict)  # of the attributes
-    cuts: Sequence[Cut] = ()
+    cuts: Sequence[TailCut] = ()
 
 
 @dataclass(frozen=True)

@@ -76,7 +76,7 @@ def _sizes(documents: ScanRange) -> Array:
 
 
 @dataclass(frozen=True)
-class SampleOrder(Ranking):
+class SubsetOrder(Ranking):
     verdict: Verdict
     by_tokens: bool
 

@@ -26,7 +26,7 @@ from shardwright.steps.reindex.hits import misses
 from shardwright.steps.reindex.matching import Where, check_where, parse_where, tails_of
 from shardwright.steps.reindex.repeating import Conditions, Repeat, settle_repeats
 from shardwright.steps.reindex.scanning import Filtered, FilterRange, Filters
-from shardwright.steps.reindex.selection import SampleOrder, SplitOrder, Verdict
+from shardwright.steps.reindex.selection import SplitOrder, SubsetOrder, Verdict
 from shardwright.steps.reindex.tails import cut_tails
 from shardwright.steps.reindex.takedowns import report_takedown
 from shardwright.writers.views.choice import write_choice
@@ -190,10 +190,10 @@ class Reindex(IndexStep):
 
     def _key_limit(self, job: Job, cut_off: CutOff, verdict: Verdict) -> int:
         if fraction := self.fraction:
-            return cut_off.limit(SampleOrder(verdict, by_tokens=False), lambda documents: round(documents * fraction))
+            return cut_off.limit(SubsetOrder(verdict, by_tokens=False), lambda documents: round(documents * fraction))
         if not self.token_budget:
             return NO_LIMIT
-        limit = cut_off.limit(SampleOrder(verdict, by_tokens=True), partial(min, self.token_budget))
+        limit = cut_off.limit(SubsetOrder(verdict, by_tokens=True), partial(min, self.token_budget))
         if limit == NO_LIMIT:
             job.reporter.warn(f"Everything fits in the token_budget of {self.token_budget:,}, so it drops nothing.")
         return limit

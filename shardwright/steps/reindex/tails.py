@@ -125,7 +125,7 @@ class ByValue(Ranking):
 
 
 @dataclass(frozen=True)
-class Cut:
+class TailCut:
     """The documents of a tail: those before each group's limit, or else those that are listed."""
 
     name: str
@@ -170,14 +170,14 @@ class SaveRecords(Task[Sorted]):
 
 def cut_tails(
     job: Job, shards: Sequence[Sequence[ScanRange]], tails: Sequence[tuple[str, Tail]], seed: int
-) -> list[Cut]:
+) -> list[TailCut]:
     """`tails` are each of an attribute. Those of the same attribute and groups share one scan."""
-    ranges, types, cuts = [*chain(*shards)], job.datasets[0].traits.attributes, list[Cut]()
+    ranges, types, cuts = [*chain(*shards)], job.datasets[0].traits.attributes, list[TailCut]()
     for number, (name, within) in enumerate(dict.fromkeys((name, tail.within) for name, tail in tails)):
         stem = f"ranking{number}"
         labels = _all_labels(job.run_all("ranking", [SaveKeys(r, stem, name, within, types) for r in ranges], "parts"))
         for tail in dict.fromkeys(tail for own, tail in tails if (own, tail.within) == (name, within)):
-            cut = Cut(name, tail, ByValue(stem, tail.end, seed, labels))
+            cut = TailCut(name, tail, ByValue(stem, tail.end, seed, labels))
             if labels is None:
                 column = f"tail{len(cuts)}"
                 saved = job.run_all("ranking", [SaveRecords(each, cut.ranking, column) for each in ranges], "parts")

@@ -11,7 +11,7 @@ from shardwright.batches.ragged import Array, Ragged
 from shardwright.errors import ConfigError
 from shardwright.text.hashing import letter_sums
 from shardwright.text.letters import letter_sums_of
-from shardwright.text.search.places import Places
+from shardwright.text.search.places import TokenPlaces
 from shardwright.text.search.sieve import Sieve, key_of
 from shardwright.text.texts import spaced
 from shardwright.text.vocabulary import Vocabulary
@@ -137,7 +137,7 @@ class _Decoded(Finder):
 
     def occurrences(self, tokens: Array) -> Iterator[Occurrence]:
         low, size = (int(each[0]) for each in self._vocabulary.bare_ranges(alone(tokens)))
-        places = Places(self._vocabulary, tokens[low : low + size])
+        places = TokenPlaces(self._vocabulary, tokens[low : low + size])
         for begin, end in self._characters(text := places.text):
             first, stop = places.covering(begin, end)
             left, right = max(0, begin - _CONTEXT_CHARACTERS), end + _CONTEXT_CHARACTERS

@@ -8,7 +8,7 @@ from shardwright.text.vocabulary import Vocabulary
 _CHARACTER_TOKENS = 4  # the most that one character can be split over
 
 
-class Places:
+class TokenPlaces:
     def __init__(self, vocabulary: Vocabulary, bare: Array) -> None:
         self._decode, self._bare = vocabulary.decode, bare
         self.text, self._offsets = vocabulary.spelling.read(bare) if vocabulary.spelling else (self._decode(bare), None)

@@ -10,14 +10,14 @@ from shardwright.batches.ragged import offsets_of
 from shardwright.core.job import Job
 from shardwright.core.traits import Traits
 from shardwright.formats.format import Format, Written
-from shardwright.formats.shard_writer import Shared
+from shardwright.formats.shard_writer import SideSettings
 from shardwright.reading.refs import TRAIN
 from shardwright.schemas.manifest import ShardRecord
 from shardwright.writers.shards.kept_shards import token_files
 
 
-def shared_by_shards(traits: Traits, masked: bool) -> Shared:
-    return Shared((traits.tokenizer and traits.tokenizer.name) or None, masked)
+def shared_by_shards(traits: Traits, masked: bool) -> SideSettings:
+    return SideSettings((traits.tokenizer and traits.tokenizer.name) or None, masked)
 
 
 def expected_dtype(format: Format, traits: Traits) -> str | None:

@@ -10,7 +10,7 @@ from shardwright import tuning
 from shardwright.errors import DataError
 from shardwright.formats.appender import Mark
 from shardwright.formats.format import Format
-from shardwright.formats.shard_writer import ShardWriter, Shared
+from shardwright.formats.shard_writer import ShardWriter, SideSettings
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Target:
     dtype: str
     documents_per_shard: int
     drop_spans: bool
-    shared: Shared = field(default_factory=Shared)
+    shared: SideSettings = field(default_factory=SideSettings)
     nonce: bytes = field(default_factory=lambda: os.urandom(8))  # a worker may outlive a run and see the path again
 
     def shard_name(self, split: str, number: int) -> str:

@@ -19,7 +19,7 @@ from shardwright.schemas.inputs import Inputs
 from shardwright.schemas.manifest import FileRecord, ShardRecord
 from shardwright.storage.checksums import checksum_json
 from shardwright.storage.durable import create, sync_file, sync_folders
-from shardwright.writers.shards.attributes.values import Chain, GatheredValues, SavedValues, Types, Values, save
+from shardwright.writers.shards.attributes.values import GatheredValues, SavedValues, Types, Values, ValuesChain, save
 from shardwright.writers.shards.extents import Reordering
 
 _TABLE_BYTES = 32 << 20
@@ -103,7 +103,9 @@ class LastPass:
         journal.keep_for(self._subject)
         return journal
 
-    def reordered(self, chain: Chain, types: Types, order: Reordering) -> Chain:
+    def reordered(self, chain: ValuesChain, types: Types, order: Reordering) -> ValuesChain:
         cuts = chunks(0, len(chain), 4 * tuning.SHUFFLE_BATCH_DOCUMENTS)
         tasks = [Unpack(chain.cut(*cut), types, self.folder) for cut in cuts]
-        return Chain([GatheredValues(0, len(chain), self.job.run_all("unpacking attributes", tasks, "parts"), order)])
+        return ValuesChain(
+            [GatheredValues(0, len(chain), self.job.run_all("unpacking attributes", tasks, "parts"), order)]
+        )

@@ -29,14 +29,14 @@ from shardwright.writers.shards.cutting import FileCutter, unit_size
 from shardwright.writers.shards.extents import StoredExtent
 
 
-class Written(NamedTuple):
+class WrittenFile(NamedTuple):
     file: InputFile
     record: SourceFileRecord
     documents: Mapping[str, StoredExtent]  # by split, in source order
 
 
 @dataclass
-class Found:
+class RereadValues:
     """Of one file."""
 
     values: dict[str, list[SavedValues]] = field(default_factory=dict)  # by split
@@ -44,7 +44,7 @@ class Found:
 
 
 @dataclass(frozen=True)
-class ReadUnit(Task[int]):
+class RereadUnit(Task[int]):
     """Saves the unit's values as they are. Gives what to add to the row numbers of its file's next unit."""
 
     fused: Shared[FusedStages]
@@ -64,15 +64,15 @@ class ReadUnit(Task[int]):
 
 
 @dataclass(frozen=True)
-class MatchUnit(Task[list[Found]]):
+class MatchUnit(Task[list[RereadValues]]):
     """Gives each document of a unit's files the values of its row. Only now is that row's number known."""
 
     path: Path
     rows_before: int
     files: Sequence[Mapping[str, StoredExtent]]
 
-    def run(self) -> list[Found]:
-        found, counts = [Found() for _ in self.files], dict[str, int]()
+    def run(self) -> list[RereadValues]:
+        found, counts = [RereadValues() for _ in self.files], dict[str, int]()
         with ExitStack() as stack:
             saved = dict[str, IO[bytes]]()
             for number, split, rows in self._matched():
@@ -112,11 +112,11 @@ class MatchUnit(Task[list[Found]]):
         return "giving documents their attributes"
 
 
-def reread(stream: Stream, files: Sequence[Written], last_pass: LastPass) -> dict[str, Found]:
+def reread(stream: Stream, files: Sequence[WrittenFile], last_pass: LastPass) -> dict[str, RereadValues]:
     """By name. A file that a stopped run finished is not read again."""
     job, work, reader = last_pass.job, last_pass.job.work, stream.fused.reader
     journal = last_pass.journal(checksum_json(stream.name))
-    done: dict[str, Found] = dict(entries := journal.read())
+    done: dict[str, RereadValues] = dict(entries := journal.read())
     journal.restart(entries)
     missing = {each.file.name: each for each in files if each.file.name not in done}
     if not missing:
@@ -133,9 +133,10 @@ def reread(stream: Stream, files: Sequence[Written], last_pass: LastPass) -> dic
             yield placed.unit, placed.last, None
         yield from ((whole([each.file]), True, each.record.given) for each in missing.values() if each.record.limited)
 
-    def matches() -> Iterator[tuple[Unit, bool, Ticket[list[Found]]]]:
+    def matches() -> Iterator[tuple[Unit, bool, Ticket[list[RereadValues]]]]:
         tasks = (
-            (ReadUnit(fused, unit, limit, folder / f"{n}.rows"), last) for n, (unit, last, limit) in enumerate(units())
+            (RereadUnit(fused, unit, limit, folder / f"{n}.rows"), last)
+            for n, (unit, last, limit) in enumerate(units())
         )
         rows_before = 0
         for task, last, ticket in ahead(((task, last, work.submit(task)) for task, last in tasks), work.window):
@@ -149,7 +150,7 @@ def reread(stream: Stream, files: Sequence[Written], last_pass: LastPass) -> dic
     read = 0
     for unit, last, ticket in ahead(matches(), work.window):
         for file, more in zip(unit.files, work.result(ticket), strict=True):
-            found = done.setdefault(file.name, Found())
+            found = done.setdefault(file.name, RereadValues())
             for key, row in more.tally.kinds.items():
                 found.tally.kinds.setdefault(key, row)
             for split, values in more.values.items():

@@ -11,8 +11,8 @@ from shardwright.core.stream import Stream
 from shardwright.schemas.inputs import SourceFileRecord
 from shardwright.writers.shards.attributes.account import Account
 from shardwright.writers.shards.attributes.last_pass import LastPass
-from shardwright.writers.shards.attributes.rereading import Found, Written, reread
-from shardwright.writers.shards.attributes.values import Chain, Types, Values, stored_values
+from shardwright.writers.shards.attributes.rereading import RereadValues, WrittenFile, reread
+from shardwright.writers.shards.attributes.values import Types, Values, ValuesChain, stored_values
 from shardwright.writers.shards.cache import CachedFiles, EarlierBuild
 from shardwright.writers.shards.extents import StoredExtent
 from shardwright.writers.shards.parts import PartSettings
@@ -51,8 +51,8 @@ class StreamValues:
         """Completes `account` with the kinds of the reused files."""
         self._stream, self._account, self._parts, self._last_pass = stream, account, parts, last_pass
         self._records, self._joined = records, joined
-        self._chains: dict[tuple[EarlierBuild, str], Chain] = {}
-        self._read: dict[str, Found] = {}
+        self._chains: dict[tuple[EarlierBuild, str], ValuesChain] = {}
+        self._read: dict[str, RereadValues] = {}
         names = [records[source].name for source in account.sources if isinstance(source, int)]
         self._offered = {
             n: offered[n] for n in names if n in offered and has_attributes(offered[n], stream, parts.splitter)
@@ -62,15 +62,15 @@ class StreamValues:
         for found in self._reread({*names} - self._offered.keys()):
             account.add_kinds(found.tally.kinds)
 
-    def _reread(self, names: set[str]) -> list[Found]:
+    def _reread(self, names: set[str]) -> list[RereadValues]:
         files, before = [], Counter[str]()
         for file, record in zip(self._stream.files, self._records, strict=False) if names else ():
             if file.name in names and (counts := record.documents):
                 own = {split: self._joined[split].cut(before[split], before[split] + n) for split, n in counts.items()}
-                files.append(Written(file, record, own))
+                files.append(WrittenFile(file, record, own))
             before.update(record.documents)
         found = reread(self._stream, files, self._last_pass) if files else {}
-        self._read |= {name: found.get(name, Found()) for name in names}
+        self._read |= {name: found.get(name, RereadValues()) for name in names}
         return [found[each.file.name] for each in files]
 
     def values(self, types: Types) -> dict[str, list[Values]]:
@@ -93,9 +93,9 @@ class StreamValues:
         for split, count in cached.counts.items():
             yield split, self._chain(cached.build, split).cut(cached.begins[split], cached.begins[split] + count)
 
-    def _chain(self, build: EarlierBuild, split: str) -> Chain:
+    def _chain(self, build: EarlierBuild, split: str) -> ValuesChain:
         """In the order in which that build was fed."""
         if (build, split) not in self._chains:
-            chain, order = Chain(stored_values(build.shards[split])), build.extents[split].order
+            chain, order = ValuesChain(stored_values(build.shards[split])), build.extents[split].order
             self._chains[build, split] = self._last_pass.reordered(chain, build.types, order) if order else chain
         return self._chains[build, split]

@@ -10,7 +10,7 @@ from shardwright.core.stream import Stream
 from shardwright.schemas.inputs import Inputs
 from shardwright.schemas.manifest import FileRecord, ShardRecord
 from shardwright.writers.shards.attributes.last_pass import LastPass, WriteAttributes
-from shardwright.writers.shards.attributes.values import Chain, Values
+from shardwright.writers.shards.attributes.values import Values, ValuesChain
 from shardwright.writers.shards.extents import Reordering, StoredExtent
 from shardwright.writers.shards.feed import Feed
 from shardwright.writers.shards.kept_shards import Predecessor, located
@@ -20,7 +20,7 @@ from shardwright.writers.shards.target import Target
 @dataclass(frozen=True)
 class Settled:
     types: dict[str, str]
-    values: dict[str, Chain]  # by split, in the order of the feeds
+    values: dict[str, ValuesChain]  # by split, in the order of the feeds
     inputs: Inputs  # with the kinds of each source file
     last_pass: LastPass
 
@@ -70,7 +70,7 @@ def settle_attributes(
         for split, more in feed.values(own, types).items():
             values[split] += more
     inputs = Inputs(inputs=[feed.with_kinds(record) for feed, record in zip(feeds, inputs.inputs, strict=True)])
-    return Settled(types, {split: Chain(own) for split, own in values.items()}, inputs, last_pass)
+    return Settled(types, {split: ValuesChain(own) for split, own in values.items()}, inputs, last_pass)
 
 
 def _by_input(inputs: Inputs, extents: Mapping[str, StoredExtent]) -> Iterator[dict[str, StoredExtent]]:

@@ -143,7 +143,7 @@ def _offsets(values: Sequence[Values]) -> Array:
     return offsets_of(np.array([len(each) for each in values], np.int64))
 
 
-class Chain:
+class ValuesChain:
     """Values end to end, to be cut anywhere."""
 
     def __init__(self, values: Sequence[Values]) -> None:
