@@ -40,6 +40,7 @@ class Traits:
     attachments: Mapping[str, bytes] = field(default_factory=dict)  # files to keep in a dataset's `trace/`
     span_kinds: tuple[str, ...] = ()  # those that its documents may have
     with_spans: Presence = Presence.MAYBE
+    unseen_masks: bool = False  # opened files have a place for loss masks, but their first documents have none
     held_out: tuple[HeldOut, ...] = ()
     split_before: tuple[HeldOut, ...] = ()  # how opened datasets were split, even if only `train` was taken
     has_train: bool = True
@@ -78,7 +79,7 @@ class Traits:
 
     def without_spans(self) -> Self:
         samples = self.samples and self.samples.without_spans()
-        return replace(self, span_kinds=(), with_spans=Presence.MAYBE, samples=samples)
+        return replace(self, span_kinds=(), with_spans=Presence.MAYBE, unseen_masks=False, samples=samples)
 
     def selected(self) -> Self:
         """For any choice of the documents, which may leave out all that have spans."""
@@ -125,6 +126,7 @@ def merged(name: str, inputs: Sequence[Traits]) -> Traits:
         attachments={file: data for each in reversed(inputs) for file, data in each.attachments.items() if named},
         span_kinds=tuple(dict.fromkeys(kind for each in inputs for kind in each.span_kinds)),
         with_spans=presences.pop() if len(presences) == 1 else Presence.SOME,
+        unseen_masks=any(each.unseen_masks for each in inputs),
         held_out=tuple(rule for each in inputs for rule in each.held_out),
         split_before=tuple(rule for each in inputs for rule in each.split_before),
         has_train=any(each.has_train for each in inputs),

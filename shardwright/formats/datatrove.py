@@ -32,6 +32,7 @@ class DatatroveFormat(Format):
     name, title = "datatrove", "datatrove"
     data_suffix, index_suffix = ".ds", ".ds.index"
     other_suffixes = MappingProxyType({MASK: ".ds.loss", METADATA: ".ds.metadata"})
+    shares_suffixes = True
     dtypes = vocabulary_dtypes = ("uint16", "uint32")
     data_is_only_tokens = True
     span_kinds = ("loss_masking_spans",)

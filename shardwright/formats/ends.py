@@ -13,6 +13,7 @@ from shardwright.storage.faults import Fault, damaged, faults_where
 from shardwright.storage.files import Storage
 
 WHOLE_FILES = "Check that both files were copied whole, and belong together."
+_FEWEST_MARKERS, _MOST_MARKERS = 8, 16
 
 
 def last_end(ends: Table) -> int:
@@ -24,10 +25,25 @@ def dtype_by_size(data: Storage, size: int, ends: Table, widths: Sequence[int]) 
     tokens = last_end(ends)
     for width in widths:
         if tokens * width == size:
+            if 2 * width in widths and _is_half_a_file(data, size, ends, width):
+                cause = f"it is cut off half way: its documents end in one marker only if a token has {2 * width} bytes"
+                raise damaged(data.location, "", cause, WHOLE_FILES)
             return np.dtype(f"<u{width}")
     each = " or ".join(map(str, sorted(widths)))
     cause = f"its documents end at token {tokens:,}, but {data.location} has {size:,} bytes, not {each} for each"
     raise damaged(ends.storage.location, "", cause, WHOLE_FILES)
+
+
+def _is_half_a_file(data: Storage, size: int, ends: Table, width: int) -> bool:
+    """Half a file has the size of a whole one with narrower tokens, so only the end markers tell them apart."""
+    lasts = np.unique(ends.read(0, min(ends.count, _MOST_MARKERS))) - 1
+    lasts = lasts[(lasts >= 0) & (lasts < size // (2 * width))]
+
+    def are_alike(width: int) -> bool:
+        tokens = Table(data, data.size - size, size // width, f"<u{width}").take(lasts)
+        return bool((tokens == tokens[0]).all())
+
+    return len(lasts) >= _FEWEST_MARKERS and not are_alike(width) and are_alike(2 * width)
 
 
 class EndsShard(Shard):

@@ -14,14 +14,13 @@ from shardwright.batches.chunking import chunks, even_pieces
 from shardwright.batches.documents import MASKED, Documents
 from shardwright.batches.ragged import Array, Ragged, groups, offsets_of
 from shardwright.batches.spans import merge
-from shardwright.formats.npy import header_size
+from shardwright.formats.npy import header_size, stated_dtype
+from shardwright.formats.tables import Table
 from shardwright.storage.faults import damaged
 from shardwright.storage.files import Storage
 
 if TYPE_CHECKING:
     from shardwright.formats.shard import Shard
-
-_BYTE = np.dtype(np.uint8)
 
 
 def linked_mask_name(shard: str) -> str:
@@ -32,26 +31,29 @@ class MaskSpans:
     """The runs of masked tokens in each of a shard's documents."""
 
     def __init__(self, shard: "Shard", mask: Storage) -> None:
-        self._shard, self._mask = shard, mask
-        self._first_token, self._first_byte = header_size(shard.data), header_size(mask)
-        self.has_header = bool(self._first_byte)
+        self._shard = shard
+        self._first_token, first_byte = header_size(shard.data), header_size(mask)
+        dtype = np.dtype(stated_dtype(mask) or np.uint8)  # a real array may hold wider numbers
+        self.has_header = bool(first_byte)
         tokens = (shard.data.size - self._first_token) // shard.dtype.itemsize
-        if (size := mask.size - self._first_byte) != tokens:
-            cause = f"this loss mask has {size:,} bytes, not one for each of the {tokens:,} tokens in its data file"
+        if (size := mask.size - first_byte) != tokens * (width := dtype.itemsize):
+            each = width if width > 1 else "one"
+            cause = f"this loss mask has {size:,} bytes, not {each} for each of the {tokens:,} tokens in its data file"
             remedy = "Copy or make it again, or move it away to read the tokens without a mask."
-            if size < tokens:
+            if size < tokens * width:
                 cause += ". Bytes may be missing anywhere in it, so no part of it can be trusted"
             raise damaged(mask.location, "", cause, remedy)
+        self._values = Table(mask, first_byte, tokens, dtype)
 
     @cached_property
     def masks_any(self) -> bool:
-        blocks = chunks(self._first_byte, self._mask.size, tuning.TOKEN_BLOCK)
-        return not all(self._mask.array(start, stop - start, _BYTE).all() for start, stop in blocks)
+        blocks = chunks(0, self._values.count, tuning.TOKEN_BLOCK)
+        return not all(self._values.read(start, stop).all() for start, stop in blocks)
 
     def take(self, numbers: Array) -> Ragged:
         starts, lengths, counts = self._shard.members(numbers)
         documents = offsets_of(lengths)[offsets_of(counts)]  # their edges, with all their tokens end to end
-        places = (starts - self._first_token) // self._shard.dtype.itemsize + self._first_byte
+        places = (starts - self._first_token) // self._shard.dtype.itemsize
         edges = _edges_of_runs(self._blocks(places[lengths > 0], lengths[lengths > 0]))
         crossed = documents[np.searchsorted(edges, documents) % 2 == 1]  # a run goes on to, or past, a document's edge
         runs = np.sort(np.concatenate([edges, crossed, crossed]), kind="stable").reshape(-1, 2)
@@ -62,7 +64,7 @@ class MaskSpans:
     def _blocks(self, places: Array, lengths: Array) -> Iterator[Array]:
         for pieces in even_pieces(places, lengths, 1, tuning.TOKEN_BLOCK, 0):
             for first, last in groups(pieces.lengths, tuning.TOKEN_BLOCK):
-                yield self._mask.gather(pieces.starts[first:last], pieces.lengths[first:last], _BYTE)
+                yield self._values.ranges(pieces.starts[first:last], pieces.lengths[first:last])
 
 
 def _edges_of_runs(blocks: Iterable[Array]) -> Array:

@@ -71,10 +71,18 @@ class PathSearch:
                 raise
             self.refusals.append((place, error))
 
-    def anything(self, place: str) -> list[ShardRef]:
+    def _tolerated(self, place: str) -> list[ShardRef]:
         with self._tolerating(place):
             return self._anything(place)
         return []
+
+    def anything(self, place: str) -> list[ShardRef]:
+        """What a path of the user's names. A file that is alone in its folder may have lost its partner."""
+        before = len(self.passed_over)
+        found = self._tolerated(place)
+        for file in side_files.lost_partners(self.passed_over[before:], [ref.index or ref.data for ref in found]):
+            found += [replace(ref, name=path_name(file, place)) for ref in self._tolerated(file)]
+        return found
 
     def _anything(self, place: str) -> list[ShardRef]:
         if is_file(place) or (place.endswith(".bin") and os.path.islink(place)):  # a view may have lost its data
@@ -101,11 +109,14 @@ class PathSearch:
     def _suffixes(self, files: Collection[str]) -> tuple[str, ...]:
         return side_files.corpus_suffixes(files, bare=self._dtype is not None)
 
+    def _counts(self, file: str, suffixes: tuple[str, ...]) -> bool:
+        return file.endswith(suffixes) and not side_files.is_other_table(file)
+
     def _glob(self, pattern: str) -> list[ShardRef]:
         places = [place for place in matches(pattern) if os.path.basename(place) != "trace"]
         suffixes = self._suffixes({*places, *filter(None, map(side_files.index_name, places))})
-        known = [place for place in places if place.endswith(suffixes) or is_folder(place)]
-        return [ref for place in known or places if not self._no_dataset(place) for ref in self.anything(place)]
+        known = [place for place in places if self._counts(place, suffixes) or is_folder(place)]
+        return [ref for place in known or places if not self._no_dataset(place) for ref in self._tolerated(place)]
 
     def _no_dataset(self, folder: str) -> Fault | None:
         """What a mixture or an export is. Either repeats its inputs' tokens, so it is passed over among others."""
@@ -160,7 +171,7 @@ class PathSearch:
             with self._tolerating(place):
                 if names[name]:
                     yield from self._folder(place, root)
-                elif name.endswith(suffixes) and not side_files.data_beside(name, names.__contains__):
+                elif not side_files.data_beside(name, names.__contains__) and self._counts(place, suffixes):
                     yield replace(self._file(place), name=path_name(place, root))
                 else:
                     self.passed_over.append(place)
@@ -183,11 +194,10 @@ class PathSearch:
         index, data = side_files.index_name(file), side_files.data_name(file)
         if not data and (owner := side_files.data_beside(file)):  # a mask stands for its shard
             return self._file(owner)
-        if beside := side_files.index_beside(file):
+        if (beside := side_files.index_beside(file)) and not (self._dtype and side_files.is_unread(file, beside)):
             return self.pair(file, beside)
-        if data and not file.endswith(registry.suffixes(shared=False)) and not is_file(data):
-            # Alone it is a source file, unless it reads as an index.
-            data = data if registry.recognise(open_storage(file), open_storage(file)) else None
+        if data and not is_file(data) and side_files.is_other_table(file):
+            data = None
         if stem(file) == file and index_version(open_storage(file)) is not None:  # an index under any name
             data = f"{os.path.splitext(file)[0]}.bin"
         if data:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection
 
-from shardwright.formats import registry
+from shardwright.formats import npy, registry
 from shardwright.formats.format import INDEX, Format
 from shardwright.storage.files import open_storage
 from shardwright.storage.locations import is_file
@@ -64,6 +64,34 @@ def corpus_suffixes(files: Collection[str], bare: bool) -> tuple[str, ...]:
             own = (file for file in files if file.endswith(format.data_suffix) and index_name(file) in files)
             if any(map(index_beside, own)):
                 found += format.data_suffix, format.index_suffix
-            elif bare:
-                found += (format.data_suffix,)
-    return found
+    return (*found, npy.SUFFIX) if bare else found
+
+
+def is_other_table(file: str) -> bool:
+    """Whether it has the suffix of OLMo's index, but is none."""
+    data = data_name(file)
+    if not data or not data.endswith(npy.SUFFIX) or (is_file(data) and index_beside(data)):
+        return False
+    return not registry.recognise(open_storage(file), open_storage(file))
+
+
+def is_unread(data: str, index: str) -> bool:
+    """Whether the table beside an array holds something else than its documents, so that a `dtype` reads it bare."""
+    return data.endswith(npy.SUFFIX) and not registry.recognise(open_storage(data), open_storage(index))
+
+
+def lost_partners(files: Collection[str], found: Collection[str]) -> list[str]:
+    """Those of the `files` that were passed over which look like a part of the corpus whose indexes were `found`."""
+    lost = []
+    for format in registry.every_format():
+        if not format.shares_suffixes or not (suffix := format.index_suffix):
+            continue
+        is_array = format.data_suffix == npy.SUFFIX  # which says too little where nothing was found
+        if any(index.endswith(suffix) for index in found) or not (found or is_array):
+            own = (file for file in files if file.endswith((format.data_suffix, suffix)))
+            lost += [file for file in own if not (data_beside(file) or is_other_table(file) or _is_real_array(file))]
+    return lost
+
+
+def _is_real_array(file: str) -> bool:
+    return file.endswith(npy.SUFFIX) and bool(npy.header_size(open_storage(file)))

@@ -3,13 +3,14 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from os.path import dirname
+from os.path import basename, dirname, splitext
 from pathlib import Path
 from typing import Literal, Self
 
 import numpy as np
 from pydantic import Field, StrictInt, model_validator
 
+from shardwright.batches.documents import MASKED
 from shardwright.batches.spans import clip
 from shardwright.core.dataset import StoredDataset, read_attachments
 from shardwright.core.digests import input_file
@@ -22,7 +23,7 @@ from shardwright.errors import DataError, Error, SettingError
 from shardwright.reading.catalog import Catalog, NotFound, discover
 from shardwright.reading.manifests import read_manifest
 from shardwright.reading.named_tokenizers import named_tokenizers
-from shardwright.reading.refs import TRAIN, ShardRef
+from shardwright.reading.refs import MASK, TRAIN, ShardRef
 from shardwright.schemas.fields import PositiveCount
 from shardwright.schemas.manifest import Manifest, TokenizerRecord
 from shardwright.storage.checksums import checksum_json, sample_digests
@@ -91,6 +92,8 @@ class Open(PassingStep):
             scope.warn(f"{name}: `dtype` has no effect, since each file's index or header says how its IDs are stored.")
         for warning in *catalog.named.warnings(catalog.shards), *_cautions(catalog.shards):
             scope.warn(f"{name}: {warning}")
+        if not isinstance(self.path, list) and (mixed := _mixed_formats(catalog.shards)):
+            scope.warn(f"{name}: {mixed}")
         manifests = {folder: Manifest.model_validate(described) for folder, described in catalog.manifests.items()}
         ours = [(folder, manifest.tokenizer) for folder, manifest in manifests.items()]
         tokenizer, files = self.given_tokenizer(scope)
@@ -117,6 +120,7 @@ class Open(PassingStep):
             attachments=files,
             span_kinds=span_kinds,
             with_spans=Presence.SOME if span_kinds else Presence.MAYBE,
+            unseen_masks=not span_kinds and any(map(_may_be_masked, catalog.shards)),
             held_out=tuple(_held_out(catalog)),
             split_before=tuple(rule for each in manifests.items() for rule in _split_rules(*each)),
             has_train=any(ref.split == TRAIN for ref in catalog.shards),
@@ -189,6 +193,17 @@ def _cautions(refs: Sequence[ShardRef]) -> list[str]:
     return list(dict.fromkeys(filter(None, found)))
 
 
+def _mixed_formats(refs: Sequence[ShardRef]) -> str | None:
+    """A corpus and its conversion often share a folder."""
+    examples = {splitext(ref.data)[1]: basename(ref.data) for ref in reversed(refs) if ref.index and not ref.format}
+    if len(examples) < 2:
+        return None
+    return (
+        f"this path has files of several formats, such as {' and '.join(sorted(examples.values()))}, and all are read. "
+        "If one is a copy of another, name one format with a glob. To mean them all, give `path` as a list."
+    )
+
+
 def _agreed(setting: str, named: Sequence[tuple[str, TokenizerRecord | None]]) -> TokenizerRecord | None:
     try:
         return common_tokenizer(named)
@@ -244,6 +259,16 @@ def _first_span_kinds(refs: Sequence[ShardRef]) -> tuple[str, ...]:
                 }
                 return tuple(kind for kind, spans in found.items() if len(spans.values))
     return ()
+
+
+def _may_be_masked(ref: ShardRef) -> bool:
+    """By its side files or its header. A manifest has the answer for our own shards."""
+    if ref.format:
+        return False
+    with suppress(Error):  # damage is left to the step that reads it
+        if MASK not in ref.side and not is_url(ref.data) and MASK not in ref.find_format().other_suffixes:
+            return MASKED in ref.open(check=False).spans
+    return MASK in ref.side
 
 
 def _anchored(paths: str | Path | list[str | Path], base: Path) -> list[str]:

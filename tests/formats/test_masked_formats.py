@@ -111,7 +111,7 @@ def test_any_truncation_is_refused(tmp_path, format):
     old = write(tmp_path, format)
     for file in [file for file in old.iterdir() if file.suffix != ".metadata"]:
         whole = file.read_bytes()
-        # Half of OLMo's bytes are as many narrower tokens, and no file says otherwise.
+        # Half of OLMo's bytes are as many narrower tokens, and so few end markers do not tell.
         for size in {*range(len(whole))} - ({13} if file.suffix == ".npy" else set()):
             file.write_bytes(whole[:size])
             with pytest.raises(DataError):
@@ -138,6 +138,71 @@ def test_other_arrays_and_tables_are_passed_over_but_a_lost_partner_is_not(tmp_p
         (tmp_path / "old" / lost).unlink()
         with pytest.raises(DataError, match=r"Put its \.csv\.gz beside it|has no data file y\.npy"):
             shardwright.open(tmp_path / "old")
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_a_lost_partner_is_missed_in_a_folder_of_its_own_too(tmp_path, format):
+    write(tmp_path / "a", format)
+    for lost in range(2):
+        files = sorted(write(tmp_path / "b", format, learnt=None).glob("x.[dnc]*"))
+        files[lost].unlink()
+        (tmp_path / "b/x.ds.metadata").unlink(missing_ok=True)
+        with pytest.raises(DataError, match=r"b/x.*beside it"):
+            shardwright.open(tmp_path)
+
+
+def test_stray_files_are_neither_tokens_nor_errors(tmp_path):
+    def bare(path):
+        return [tokens.tolist() for tokens in shardwright.open(path, dtype="uint16")]
+
+    table = gzip.compress(b"start,end\n0,4\n")
+    old = write(tmp_path / "old", "olmo", learnt=None)
+    for name in "stats.csv.gz", "notes.ds", "more.ds.index":
+        (old / name).write_bytes(table)
+    for path in old, old / "*":
+        assert documents(path) == bare(path) == TOKENS
+    (old / "x.csv.gz").write_bytes(table)
+    for path in old, old / "x.npy":
+        assert bare(path) == [np.concatenate(TOKENS).tolist()]
+
+
+def test_a_folder_of_two_formats_is_reported(project):
+    write(write(project.root / "old", "olmo"), "datatrove", name="y")
+    assert "several formats, such as x.npy and y.ds" in opened(project, {"type": "validate"}).warnings()[0]
+
+
+@pytest.mark.parametrize(("format", "dtype"), [("olmo", "uint16"), ("olmo", "uint32"), ("datatrove", "uint32")])
+def test_half_a_file_is_not_read_as_narrower_tokens(tmp_path, format, dtype):
+    tokens = [[*range(300 + n, 303 + n + n % 4), 0] for n in range(20)]
+    write(tmp_path, format, dtype, tokens, learnt=None)
+    (tmp_path / "x.ds.metadata").unlink(missing_ok=True)
+    assert documents(tmp_path) == tokens
+    file = tmp_path / ("x.npy" if format == "olmo" else "x.ds")
+    file.write_bytes(file.read_bytes()[: file.stat().st_size // 2])
+    with pytest.raises(DataError, match="cut off half way"):
+        shardwright.open(tmp_path)
+
+
+@pytest.mark.parametrize("dtype", [bool, "int64"])
+def test_a_mask_may_be_a_real_array(tmp_path, dtype):
+    write(tmp_path, "olmo", name="input_ids", learnt=None)
+    np.save(tmp_path / "label_mask.npy", np.concatenate(LEARNT).astype(dtype))
+    assert masks(tmp_path) == LEARNT
+
+
+@pytest.mark.parametrize("format", [*FORMATS, "fast-llm"])
+def test_decode_keeps_masks_that_begin_in_a_later_shard(project, format):
+    tokens = encoded(["the tide"])
+    learnt = [[0] + [1] * (len(tokens[0]) - 1)]
+    old = write(project.root / "old", "olmo" if format == "fast-llm" else format, tokens=tokens, learnt=None, name="a")
+    write(old, "olmo" if format == "fast-llm" else format, tokens=tokens, learnt=learnt, name="b")
+    if format == "fast-llm":
+        call("convert", old.rename(project.root / "first"), old)
+        for file in old / "manifest.json", *old.glob("*.yaml"):
+            file.unlink()
+    steps = {"type": "decode"}, {"type": "tokenize", "tokenizer": "tokenizer"}, {"type": "write-shard"}
+    opened(project, *steps, tokenizer="tokenizer").run()
+    assert (documents(project.corpus), masks(project.corpus)) == (tokens * 2, [[1] * len(tokens[0]), *learnt])
 
 
 def test_the_named_tokenizer_is_reported(project):

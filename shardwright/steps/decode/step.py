@@ -28,7 +28,7 @@ class Decode(StreamStep):
         if given.has_pairs:
             roles = {"prompt", "chosen", "rejected"}
         else:
-            roles = {"text", MASKED, MASKED_MARKERS} if given.span_kinds else {"text"}
+            roles = {"text", MASKED, MASKED_MARKERS} if given.span_kinds or given.unseen_masks else {"text"}
         traits = replace(
             given.without_spans(),
             tokenizer=None,

@@ -157,6 +157,10 @@ def test_spans_that_the_first_documents_hide_are_not_lost(project, monkeypatch):
     given_tokens(project, [{"tokens": [7, 8, 9], "loss_masking_spans": spans} for spans in ([], [[0, 1]])]).run()
     shutil.copy(next((project.build / "old").glob("old_0*")), project.root / "lone.fast_llm_dataset")
     project.steps({"type": "open", "path": "lone.fast_llm_dataset", "tokenizer": "tokenizer"}, DECODE, NEW, WRITE)
+    project.run()
+    assert [len(shardwright.open(project.corpus).document(n).loss_masking_spans) for n in range(2)] == [0, 1]
+    shutil.rmtree(project.corpus)
+    monkeypatch.setattr("shardwright.steps.open._may_be_masked", lambda _: False)  # as at a URL
     with pytest.raises(DataError, match="doc-1: the document has loss_masking_spans"):
         project.run()
 
