@@ -26,7 +26,7 @@ from shardwright.steps.read_dataset.packing import PackShard
 from shardwright.steps.read_dataset.tier_index import with_tier_indexes
 from shardwright.storage.locations import is_url
 from shardwright.trainers import nanotron
-from shardwright.trainers.compatibility import MEGATRON, TRAINERS
+from shardwright.trainers.compatibility import MEGATRON
 from shardwright.trainers.configs import Config, Places, configs
 from shardwright.writers.views.manifest import attach_tokenizer, view_folder
 
@@ -125,9 +125,7 @@ class ReadDataset(WritingStep):
         return {name: weight for name, weight in given.items() if weight} if isinstance(given, dict) else None
 
     def _trainers(self) -> list[str] | None:
-        """None for the default, however that was spelt."""
-        chosen: list[str] = sorted({*(self.trainers or ())})
-        return None if self.trainers is None or chosen == sorted(map(str.lower, TRAINERS)) else chosen
+        return None if self.trainers is None else sorted({*self.trainers})
 
     def _without_megatron(self) -> str | None:
         """When there is no Megatron config, if the settings say so."""

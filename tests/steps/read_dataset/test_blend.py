@@ -160,10 +160,10 @@ def test_settings_that_cannot_work(two, settings, message):
         mix(two, **settings)
 
 
-def test_a_weight_of_0_and_a_list_of_all_trainers_change_nothing(two):
+def test_a_weight_of_0_changes_nothing(two):
     mix(two, input={"b": 1})
     before = contents(two.build / "mix")
-    mix(two, input={"a": 0, "b": 1}, trainers=["returnn", "megatron", "fast-llm"])
+    mix(two, input={"a": 0, "b": 1})
     assert contents(two.build / "mix") == before
     assert "trainers" not in two.manifest("mix")["mixture"]
 
