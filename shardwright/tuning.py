@@ -65,5 +65,9 @@ SEARCH_DOCUMENTS = 1 << 14  # at most, in such a task, since its result may list
 # Trainer configs
 FAST_LLM_SHUFFLED_DOCUMENTS = 1 << 25  # in shards that Fast-LLM shuffles as one, which it does in a GPU's memory
 
+# Copying to a bucket
+UPLOAD_PART_BYTES = 32 << 20  # in one request; S3 takes no part below 5 MiB
+DUPLICATED_PART_BYTES = 1 << 30  # that one request copies within a bucket; S3 allows 5 GiB
+
 # Planning
 LOGIN_NODE_BYTES = 10**9  # what `plan` may hash where the work belongs on a cluster

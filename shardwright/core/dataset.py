@@ -15,7 +15,7 @@ from shardwright.reading.manifests import TOKENIZER_FILE
 from shardwright.schemas.inputs import INPUTS_FILE, read_identities
 from shardwright.schemas.manifest import Manifest
 from shardwright.storage.files import open_storage
-from shardwright.storage.locations import is_file
+from shardwright.storage.locations import leads_to_file
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ class StoredDataset:
 
 
 def read_attachments(folder: str) -> dict[str, bytes]:
-    if not is_file(f"{folder}/{TOKENIZER_FILE}"):
+    if not leads_to_file(f"{folder}/{TOKENIZER_FILE}"):
         return {}
     file = open_storage(f"{folder}/{TOKENIZER_FILE}")
     return {Path(TOKENIZER_FILE).name: file.read(0, file.size)}

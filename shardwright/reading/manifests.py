@@ -23,12 +23,14 @@ Manifest = dict[str, Any]
 
 def refuse_unfinished(folder: str) -> None:
     if is_file(f"{folder}/{UNFINISHED}"):
+        remedy = "Run its pipeline again to complete it, or wait if that is running."
         try:
-            reason = str(json.loads((mark := open_storage(f"{folder}/{UNFINISHED}")).read(0, mark.size))["reason"])
+            said = json.loads((mark := open_storage(f"{folder}/{UNFINISHED}")).read(0, mark.size))
+            reason, remedy = str(said["reason"]), str(said.get("remedy", remedy))
         except (ValueError, LookupError, TypeError):
             reason = "a run did not finish it"
         cause = f"this dataset is marked {UNFINISHED}: {reason}"
-        raise damaged(folder, "", cause, "Run its pipeline again to complete it, or wait if that is running.")
+        raise damaged(folder, "", cause, remedy)
 
 
 def read_manifest(folder: str) -> Manifest | None:

@@ -22,7 +22,7 @@ def create(path: "Path") -> IO[bytes]:
 def unshare(path: "Path", size: int) -> None:
     """Replace a file that has a second hard link by a copy of its first `size` bytes, which may then be changed."""
     if path.stat().st_nlink > 1:
-        with _replacing(path, sync=True) as file:
+        with replacing(path, sync=True) as file:
             copy_range(path, 0, size, file)
 
 
@@ -37,7 +37,7 @@ def move(source: "Path", target: "Path") -> None:
             target.unlink(missing_ok=True)
             target.symlink_to(source.readlink())
         else:
-            with _replacing(target, sync=True) as file:
+            with replacing(target, sync=True) as file:
                 copy_range(source, 0, source.stat().st_size, file)
         sync_folders(target.parent, [])
         source.unlink()
@@ -80,12 +80,13 @@ def write_behind(file: IO[bytes]) -> None:
 
 def write_whole(path: "Path", data: bytes, sync: bool = True) -> None:
     """Replace a file, so that a reader sees the old bytes or the new ones."""
-    with _replacing(path, sync) as file:
+    with replacing(path, sync) as file:
         file.write(data)
 
 
 @contextmanager
-def _replacing(path: "Path", sync: bool) -> Iterator[IO[bytes]]:
+def replacing(path: "Path", sync: bool) -> Iterator[IO[bytes]]:
+    """A file that takes this name when the block ends without an error."""
     partial = path.with_name(f".{path.name}.partial")
     try:
         with create(partial) as file:
@@ -93,7 +94,7 @@ def _replacing(path: "Path", sync: bool) -> Iterator[IO[bytes]]:
             if sync:
                 sync_file(file)
         os.replace(partial, path)
-    except OSError:
+    except Exception:
         partial.unlink(missing_ok=True)
         raise
 

@@ -254,7 +254,7 @@ class RemoteFile(Storage):
     _gap = 1 << 20
 
     def __init__(self, location: str) -> None:
-        if not (info := remote.stat(location)):
+        if not (info := remote.follow(location)):
             raise damaged(location, "", "no such file", "Check the path, or copy or build the file again.")
         self.location, self.size, self._info = location, info.size, info
         # Without a version, cached blocks may be stale, so they are not shared.

@@ -46,6 +46,18 @@ def is_file(location: str) -> bool:
     return remote.stat(location) is not None if is_url(location) else os.path.isfile(location)
 
 
+def leads_to_file(location: str) -> bool:
+    """As `is_file`, but also for a link in a bucket, which takes more requests."""
+    return remote.follow(location) is not None if is_url(location) else os.path.isfile(location)
+
+
+def real_location(location: str) -> str:
+    """Where a link leads, on disk or in a bucket."""
+    if not is_url(location):
+        return os.path.realpath(location)
+    return link.target if (link := remote.link_at(location)) else location
+
+
 def is_folder(location: str) -> bool:
     return bool(remote.names_in(location)) if is_url(location) else os.path.isdir(location)
 

@@ -9,11 +9,13 @@ from collections.abc import Iterable, Iterator
 from shardwright.reading.mixtures.megatron_blend import DEFAULT_SURPLUS, MEGATRON, Entry, Sizing, megatron_blend
 from shardwright.reading.mixtures.mixture import Mixture
 from shardwright.reading.refs import TRAIN
+from shardwright.storage.locations import is_url
 from shardwright.trainers import megatron_phases, megatron_tokenizer, megatron_validation
 from shardwright.trainers.configs import Config, Places
 from shardwright.trainers.validation import VALIDATION_NAMES, validation_split
 
-_BLENDS, _ARGUMENTS = "megatron.json", "megatron.args"
+BLENDS, _ARGUMENTS = "megatron.json", "megatron.args"
+OBJECT_STORES = "s3://", "msc://"
 _MAX_MEMBERS = 32_766
 _REWRITE = "Put a `write-shard` step before the mixture"
 
@@ -28,7 +30,7 @@ def config(mixture: Mixture, places: Places) -> Config:
     if apart:  # it refuses weights there
         listed["valid"] = (listed["valid"] or [])[1::2]
     files = {
-        _BLENDS: f"{json.dumps(listed, indent=2)}\n".encode(),
+        BLENDS: f"{json.dumps(listed, indent=2)}\n".encode(),
         _ARGUMENTS: _line(_flags(mixture, blends, places), megatron_validation.flags(apart) if apart else ()),
         **dict.fromkeys(megatron_phases.planned_files(mixture), _line(megatron_phases.run_flags(mixture))),
     }
@@ -87,12 +89,25 @@ def _listed(entries: list[Entry], places: Places) -> list[str] | None:
     return words or None
 
 
+def prefixes_in(blends: bytes) -> list[str]:
+    """Those that the text of a `megatron.json` names."""
+    words = (word for blend in json.loads(blends).values() for word in blend or ())
+    return [word for word in words if "/" in word]
+
+
 def _flags(mixture: Mixture, blends: dict[str, list[Entry]], places: Places) -> dict[str, object]:
     surplus = Sizing.of(mixture, blends["train"]).surplus
+    store = places.root if is_url(places.root) else ""
+    if store:  # Megatron takes only the shards from there, so the small files are fetched to where it starts
+        places = Places(".", places.name)
+    cache = f"{places.folder}/megatron-cache/{mixture.fingerprint[-32:]}"
     return {
-        "--per-split-data-args-path": f"{places.folder}/{_BLENDS}",
+        "--per-split-data-args-path": f"{places.folder}/{BLENDS}",
         # Megatron's own cache key holds paths and settings, but nothing about the contents.
-        "--data-cache-path": f"{places.folder}/megatron-cache/{mixture.fingerprint[-32:]}",
+        "--data-cache-path": cache,
+        "--object-storage-cache-path": f"{cache}/indexes" if store else None,
+        "--no-mmap-bin-files": True if store else None,
+        "--enable-msc": True if store.startswith("msc://") else None,
         "--seq-length": mixture.sequence_length,
         "--seed": mixture.seed,
         **megatron_phases.run_flags(mixture),
@@ -145,11 +160,11 @@ def _left_out(mixture: Mixture, splits: dict[str, str | None]) -> Iterator[str]:
         blended = {entry.member for entry in megatron_blend(mixture, split)}
         members = [member for source in mixture.sources for member in source.members_of(split)]
         if blended and split == "test" and not splits["test"]:
-            yield f"{_BLENDS} leaves out the split 'test': with multiple validation sets, Megatron fails on it."
+            yield f"{BLENDS} leaves out the split 'test': with multiple validation sets, Megatron fails on it."
         elif blended and split not in splits.values():
-            yield f"{_BLENDS} leaves out the split {split!r}: Megatron has only train, valid and test."
+            yield f"{BLENDS} leaves out the split {split!r}: Megatron has only train, valid and test."
         elif short := [member for member in members if member.tokens and member not in blended]:
             yield (
-                f"{_BLENDS} leaves out {sum(member.tokens for member in short):,} {split} tokens, in shards that "
+                f"{BLENDS} leaves out {sum(member.tokens for member in short):,} {split} tokens, in shards that "
                 f"do not fill one sample: {len(short):,} in all, the first being {short[0].name!r}."
             )

@@ -25,7 +25,8 @@ from shardwright.schemas.manifest import TokenizerRecord
 from shardwright.steps.export.advice import trainer_settings
 from shardwright.steps.validate.corpus import Corpus
 from shardwright.steps.validate.examine import examine
-from shardwright.steps.validate.findings import Report
+from shardwright.steps.validate.findings import WARNINGS, Report
+from shardwright.steps.validate.mixtures import config_findings
 from shardwright.trainers.compatibility import OWN_FORMATS, TRAINERS, other_format
 from shardwright.trainers.configs import refusal
 
@@ -80,6 +81,9 @@ class Inspector:
         blend = manifest.mixture if manifest else None
         summary = summarize_indexes(found.catalog.shards, self.depth == "full", self.work)
         report = self._check(found, summary, tokenizer)
+        # A mixture's inputs report their own warnings.
+        findings = [*config_findings(found.place, manifest.located)] if manifest and blend and not report.errors else []
+        findings += [] if blend else report.warnings
         facts = replace(
             _measured(found.name, shown(found.place), summary),
             tokenizer=tokenizer.model_dump() if tokenizer else None,
@@ -91,8 +95,8 @@ class Inspector:
             trainers=_trainers(summary, blend, damaged=bool(report.errors)),
             checked=self.depth,
             not_checked=report.skipped,
-            errors=report.errors,
-            warnings=[] if blend else report.warnings,  # a mixture's inputs report their own warnings
+            errors=[*report.errors, *(each for each in findings if each.check not in WARNINGS)],
+            warnings=[each for each in findings if each.check in WARNINGS],
         )
         if manifest:
             kind = "mixture" if blend else "view" if any(shard.links for shard in manifest.shards) else "dataset"

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from shardwright.storage.files import open_storage
-from shardwright.storage.locations import is_file
+from shardwright.storage.locations import leads_to_file
 from shardwright.tokenization.definition import byte_alphabet, load
 from shardwright.tokenization.files import TokenizerFiles, find_tokenizer
 
@@ -39,7 +39,7 @@ class Decoder:
     def kept_in(cls, folders: Iterable[str]) -> "Decoder | None":
         """The decoder of the first of these datasets that stores its tokenizer, or None."""
         for folder in folders:
-            if is_file(file := os.path.join(folder, "trace", "tokenizer.json")):
+            if leads_to_file(file := os.path.join(folder, "trace", "tokenizer.json")):
                 storage = open_storage(file)
                 return cls(TokenizerFiles(file, storage.read(0, storage.size), lambda _: None))
         return None

@@ -7,6 +7,7 @@ from shardwright.reading.mixtures.history import EVERY_TOKEN, MEGATRON_ORDER, Ph
 from shardwright.reading.mixtures.identity import stream_digest
 from shardwright.reading.mixtures.mixture import Mixture
 from shardwright.reading.refs import TRAIN
+from shardwright.storage.locations import real_location
 
 
 def phase_stream(mixture: Mixture, replay: str) -> str:
@@ -27,7 +28,7 @@ def mixture_of(later: Mixture, phase: Phase) -> Mixture:
     """The mixture behind one of `later.phases`. Refuses one that no longer gives the same samples."""
     problems = []
     for direct in [phase] if phase.link else [each for each in later.phases if each.link]:
-        folder = os.path.dirname(os.path.realpath(f"{later.folder}/{direct.link}"))
+        folder = os.path.dirname(real_location(f"{later.folder}/{direct.link}"))
         try:
             found = Mixture.open(folder)
             if phase_stream(found, direct.replay) != direct.stream:

@@ -11,7 +11,7 @@ from shardwright.storage.faults import Fault, FaultError
 # Every other check gives errors.
 WARNINGS = frozenset(
     {"uneven-bos", "inner-eos", "doubled-eos", "likely-dtype"}
-    | {"uncovered-bytes", "gaps-or-overlaps", "trainer-refuses", "trainer-misreads"}
+    | {"uncovered-bytes", "gaps-or-overlaps", "trainer-refuses", "trainer-misreads", "config-paths"}
 )
 _SHOWN = 5  # the most findings to print for one check
 

@@ -8,29 +8,39 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import islice
 
+from shardwright.storage.remote.links import LINKS, Link, link_table, parse_links
 from shardwright.storage.remote.store import Changed, Info, Store, changed, no_ranges
 from shardwright.storage.remote.urls import conceal, is_hub, is_url, is_web, redact
 
 __all__ = [
+    "LINKS",
     "Changed",
     "Info",
     "Pinned",
     "conceal",
+    "duplicate",
     "find",
+    "follow",
     "is_hub",
     "is_url",
     "is_web",
+    "link_at",
+    "link_table",
     "listings",
     "names_in",
     "no_ranges",
     "pin",
     "read",
     "redact",
+    "remove",
     "stat",
+    "write",
 ]
 
+_LINK_DEPTH = 3  # a link lies at most this far below its manifest
 _MANY = 16  # from this many files in one folder, a listing is cheaper than a request for each
 _KEYS_FOR_EACH = 250  # the listing is abandoned at this many keys for each wanted file
 
@@ -39,6 +49,12 @@ class Pinned(str):
     """A URL that stands for one version of its object, also in another process. Opening it takes no request."""
 
     info: Info
+
+
+class _Followed(Info):
+    """Of the object that a link leads to."""
+
+    target: str
 
 
 @dataclass(eq=False, repr=False)
@@ -117,9 +133,35 @@ def stat(url: str) -> Info | None:
     return seen.files.get(url)
 
 
+def link_at(url: str) -> Link | None:
+    """What a copy to a bucket noted in place of a link. Nothing is asked for a path, a web server or the hub."""
+    parts = url.split("/") if is_url(url) and not is_web(url) and not is_hub(url) else []
+    for end in range(len(parts) - 1, max(len(parts) - 1 - _LINK_DEPTH, 3), -1):
+        folder = "/".join(parts[:end])
+        if (info := stat(f"{folder}/{LINKS}")) and info.size and (links := _links(folder, info)):
+            return links.get(url)
+    return None
+
+
+@lru_cache(maxsize=64)
+def _links(folder: str, info: Info) -> dict[str, Link]:
+    return parse_links(folder, read(f"{folder}/{LINKS}", info, 0, info.size))
+
+
+def follow(url: str) -> Info | None:
+    """As `stat`, through a link. Looking for one costs requests, so this is for a file that should be there."""
+    if (info := stat(url)) or not (link := link_at(url)):
+        return info
+    if not (info := stat(link.target)):
+        return None
+    followed = _Followed(*info)
+    followed.target = link.target
+    return followed
+
+
 def pin(url: str) -> str:
     """The URL, `Pinned` to the object's current version. A local path or a missing object is returned unchanged."""
-    if not is_url(url) or not (info := stat(url)):
+    if not is_url(url) or not (info := follow(url)):
         return url
     pinned = Pinned(url)
     pinned.info = info
@@ -146,6 +188,20 @@ def names_in(folder: str) -> dict[str, bool]:
 def read(url: str, info: Info, start: int, end: int) -> bytes:
     """A range of the version that `info` describes, or all of a small file if its server knows no ranges."""
     try:
-        return _store(url).read(url, info, start, end)
+        return _store(url).read(info.target if isinstance(info, _Followed) else url, info, start, end)
     except FileNotFoundError:
         raise changed(url) from None
+
+
+def write(url: str, size: int, blocks: Iterable[bytes]) -> None:
+    """An object of `size` bytes. If `blocks` raises, there is none."""
+    _store(url).write(url, size, blocks)
+
+
+def duplicate(original: str, url: str, size: int) -> None:
+    """Have a store copy an object by itself."""
+    _store(url).duplicate(original, url, size)
+
+
+def remove(url: str) -> None:
+    _store(url).remove(url)

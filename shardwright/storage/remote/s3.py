@@ -1,17 +1,20 @@
 """S3, through s3fs's client. s3fs's file methods can't ask for one ETag, and answer from a cache."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from datetime import datetime
 from functools import cache, partial
 from importlib import import_module
 from typing import Any
 from urllib.parse import parse_qsl, unquote
 
-from shardwright.errors import ConfigError
-from shardwright.storage.remote.store import CHECK_CREDENTIALS, Info, Store, changed, connect, unreadable
+from shardwright import tuning
+from shardwright.errors import ConfigError, Error
+from shardwright.storage.remote.store import CHECK_CREDENTIALS, Info, Store, changed, connect, unreadable, unwritable
 from shardwright.storage.remote.urls import redact, reveal
 
+_MOST_PARTS = 10_000  # of one upload
 _REFUSALS = {
     "NoSuchBucket": ("there is no such bucket", "Check its name, and AWS_ENDPOINT_URL if the store is not Amazon's."),
     "SignatureDoesNotMatch": ("the secret key is wrong", "Check AWS_SECRET_ACCESS_KEY, or the profile's secret."),
@@ -71,7 +74,7 @@ def _answer(error: Exception) -> tuple[int, str]:
     return response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0), str(response["Error"].get("Code"))
 
 
-def _call(url: str, method: str, arguments: dict[str, str]) -> Any:
+def _call(url: str, method: str, arguments: dict[str, Any]) -> Any:
     """One request, with its body read."""
     from fsspec.asyn import sync
 
@@ -92,7 +95,8 @@ def _call(url: str, method: str, arguments: dict[str, str]) -> Any:
         if status == 412:
             raise changed(url) from None
         if code in _REFUSALS:
-            raise unreadable(url, *_REFUSALS[code]) from None
+            failure = unreadable if method.startswith(("get", "head", "list")) else unwritable
+            raise failure(url, *_REFUSALS[code]) from None
         if status == 404:
             raise FileNotFoundError(redact(url)) from None
         if method == "head_object" and status in (400, 403):  # the answer to a HEAD has no room for the reason
@@ -141,6 +145,44 @@ class S3(Store):
 
         return self.retried(url, ask)
 
+    def _change(self, url: str, method: str, **arguments: Any) -> Any:
+        try:
+            return self.retried(url, lambda: _call(url, method, _target(url)[1] | arguments), unwritable)
+        except FileNotFoundError:
+            raise unwritable(url, "its upload or its original is gone", "Run again.") from None
+
+    def _in_parts(self, url: str, method: str, parts: Iterable[dict[str, Any]]) -> None:
+        """The object appears only when the last request is made."""
+        upload = {"UploadId": self._change(url, "create_multipart_upload")["UploadId"]}
+        try:
+            sent = []
+            for number, part in enumerate(parts, 1):
+                answer = self._change(url, method, PartNumber=number, **upload, **part)
+                sent.append({"PartNumber": number, "ETag": answer.get("CopyPartResult", answer)["ETag"]})
+            self._change(url, "complete_multipart_upload", MultipartUpload={"Parts": sent}, **upload)
+        except BaseException:
+            with suppress(Error):
+                self._change(url, "abort_multipart_upload", **upload)
+            raise
+
+    def write(self, url: str, size: int, blocks: Iterable[bytes]) -> None:
+        least = max(tuning.UPLOAD_PART_BYTES, -(-size // _MOST_PARTS))
+        if size <= least:
+            self._change(url, "put_object", Body=b"".join(blocks))
+        else:
+            self._in_parts(url, "upload_part", ({"Body": part} for part in _regrouped(blocks, least)))
+
+    def duplicate(self, original: str, url: str, size: int) -> None:
+        source, step = _target(original)[1], tuning.DUPLICATED_PART_BYTES
+        if size <= step:
+            self._change(url, "copy_object", CopySource=source)
+        else:
+            ranges = (f"bytes={start}-{min(start + step, size) - 1}" for start in range(0, size, step))
+            self._in_parts(url, "upload_part_copy", ({"CopySource": source, "CopySourceRange": r} for r in ranges))
+
+    def remove(self, url: str) -> None:
+        self._change(url, "delete_object")
+
     def judge(self, url: str, error: Exception) -> tuple[str, str | None]:
         status, code = _answer(error)
         if code in _REFUSALS:
@@ -149,6 +191,18 @@ class S3(Store):
             return super().judge(url, error)
         passing = status >= 500 or status in (408, 429) or code == "RequestTimeout"
         return f"HTTP status {status}, {code}", None if passing else "Check the credentials, region and endpoint."
+
+
+def _regrouped(blocks: Iterable[bytes], size: int) -> Iterator[bytes]:
+    """In parts of one size, but for the last: some stores take no others."""
+    held = bytearray()
+    for block in blocks:
+        held += block
+        while len(held) >= size:
+            yield bytes(held[:size])
+            del held[:size]
+    if held:
+        yield bytes(held)
 
 
 def _etag(found: dict[str, Any]) -> str:

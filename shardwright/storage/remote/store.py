@@ -2,7 +2,8 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from datetime import datetime
 from typing import Any, NamedTuple, TypeVar
 
@@ -14,7 +15,7 @@ from shardwright.storage.remote.urls import in_full, redact, scrub
 _T = TypeVar("_T")
 
 RETRY_WAITS: tuple[float, ...] = (0.25, 1, 4, 10)
-CHECK_CREDENTIALS = "Check the credentials, and what they are allowed to read."
+CHECK_CREDENTIALS = "Check the credentials, and what they allow."
 _SLOW_DOWN = "Run again later, or with fewer workers. What is done is kept."
 _VERSION_KEYS = ("ETag", "etag", "generation", "VersionId", "version_id", "blob_id")
 _TIME_KEYS = ("LastModified", "last_modified", "mtime", "updated", "created")
@@ -46,6 +47,10 @@ def changed(url: str) -> Changed:
 
 def unreadable(url: str, cause: str, remedy: str) -> RunError:
     return RunError(f"{redact(url)} can't be read ({cause}). {remedy}")
+
+
+def unwritable(url: str, cause: str, remedy: str) -> RunError:
+    return RunError(f"{redact(url)} can't be written ({cause}). {remedy}")
 
 
 def _forget_loop() -> None:
@@ -116,6 +121,31 @@ class Store:
         system, path = connect(url)
         return bytes(system.cat_file(path, start=start, end=end))
 
+    def write(self, url: str, size: int, blocks: Iterable[bytes]) -> None:
+        """If `blocks` raises, no file is left. It can be read only once, so nothing is retried."""
+        system, path = connect(url)
+        try:
+            system.makedirs(path.rpartition("/")[0], exist_ok=True)
+            with system.open(path, "wb") as file:
+                for block in blocks:
+                    file.write(block)
+        except BaseException as error:
+            with suppress(Exception):
+                system.rm_file(path)
+            if isinstance(error, Error) or not isinstance(error, Exception):
+                raise
+            cause, remedy = self.judge(url, error)
+            raise unwritable(url, cause, remedy or "Check the address and the network, and run again.") from None
+
+    def duplicate(self, original: str, url: str, size: int) -> None:
+        """Within one store."""
+        system, path = connect(url)
+        self.retried(url, lambda: system.cp_file(connect(original)[1], path), unwritable)
+
+    def remove(self, url: str) -> None:
+        system, path = connect(url)
+        self.retried(url, lambda: system.rm_file(path), unwritable)
+
     def is_immutable(self, url: str) -> bool:
         return False
 
@@ -129,7 +159,7 @@ class Store:
             return cause, CHECK_CREDENTIALS
         return cause, "Check the address." if 400 <= status < 500 and status not in (408, 429) else None
 
-    def retried(self, url: str, request: Callable[[], _T]) -> _T:
+    def retried(self, url: str, request: Callable[[], _T], failure: Callable[..., RunError] = unreadable) -> _T:
         waits = iter(RETRY_WAITS)
         while True:
             try:
@@ -142,7 +172,7 @@ class Store:
                 remedy = f"The server asks for a pause of {answer.wait:,.0f} s more. {_SLOW_DOWN}"
             if remedy or (wait := next(waits, None)) is None:
                 advice = _SLOW_DOWN if answer.status == 429 else "Check the address and the network, and run again."
-                raise unreadable(url, cause, remedy or f"It was tried {len(RETRY_WAITS) + 1} times. {advice}")
+                raise failure(url, cause, remedy or f"It was tried {len(RETRY_WAITS) + 1} times. {advice}")
             pause(wait)
 
 
