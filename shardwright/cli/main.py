@@ -26,7 +26,7 @@ _GROUPS: dict[str, list[str]] = {
         "decontaminate",
     ],
     "Write for another program": ["convert", "export", "preprocess"],
-    "Prove, share and keep builds": ["lock", "diff", "freeze", "clean"],
+    "Prove, share and keep builds": ["lock", "diff", "freeze", "copy", "relocate", "clean"],
 }
 _COMMANDS = [name for names in _GROUPS.values() for name in names]
 

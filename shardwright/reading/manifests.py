@@ -14,6 +14,7 @@ from shardwright.storage.locations import is_file, is_folder, locate
 
 MANIFEST = "manifest.json"
 UNFINISHED = "UNFINISHED"
+OUTSIDE = "_linked"  # in a copy of an output: what lay outside the original. No step can have this name
 TOKENIZER_FILE = "trace/tokenizer.json"
 VERSION = 1
 _REBUILD = "Copy the whole folder again, or rerun the pipeline that builds it."

@@ -70,5 +70,5 @@ def test_bash_completes_a_command_without_loading_anything_heavy(tmp_path):
         _shardwright_completion shardwright; echo "${COMPREPLY[@]}" """
     env = os.environ | {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
     done = subprocess.run(["bash", "-c", script], env=env, capture_output=True, text=True, check=True)
-    assert done.stdout.split() == ["resegment", "reindex"]
+    assert done.stdout.split() == ["resegment", "reindex", "relocate"]
     assert not re.findall(r"\| +(numpy|pydantic|yaml|rich)$", done.stderr, re.MULTILINE)

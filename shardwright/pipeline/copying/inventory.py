@@ -11,6 +11,7 @@ from shardwright.errors import ConfigError
 from shardwright.pipeline.copying.sites import whole
 from shardwright.reading.manifests import (
     MANIFEST,
+    OUTSIDE,
     UNFINISHED,
     Manifest,
     every_file,
@@ -25,7 +26,6 @@ from shardwright.storage.checksums import checksum_bytes, checksum_json
 from shardwright.storage.faults import FaultError, damaged
 from shardwright.storage.locations import is_file, is_folder, is_url, listing, locate, real_location
 
-OUTSIDE = "_linked"  # holds what lay outside the output. No step can have this name
 _REBUILD = "Run its pipeline again."
 
 

@@ -1,8 +1,8 @@
 """Renews the configs of mixtures that have moved."""
 
-from shardwright.pipeline.copying.inventory import OUTSIDE, built_in, output_and_folders, sound_manifest
+from shardwright.pipeline.copying.inventory import built_in, output_and_folders, sound_manifest
 from shardwright.pipeline.copying.sites import site_at, whole
-from shardwright.reading.manifests import read_manifest, refuse_unfinished
+from shardwright.reading.manifests import OUTSIDE, read_manifest, refuse_unfinished
 from shardwright.reading.mixtures.mixture import Mixture
 from shardwright.storage.locations import is_folder, listing
 

@@ -98,6 +98,25 @@ def test_folders_of_other_outputs_and_linked_folders_come_along(built, project, 
     assert all((copy / name).resolve().is_relative_to(copy) for name in tree(copy))
 
 
+def test_linked_files_are_not_taken_for_a_corpus_of_the_copy(tmp_path):
+    independent.write_raw(tmp_path / "tokens.bin", list(range(100)))
+    call(
+        "resegment",
+        tmp_path / "tokens.bin",
+        tmp_path / "out/cut",
+        "--dtype",
+        "uint16",
+        "--by",
+        "window",
+        "--max-tokens",
+        10,
+    )
+    call("copy", tmp_path / "out/cut", tmp_path / "copy")
+    (tmp_path / "tokens.bin").unlink()
+    assert shardwright.open(tmp_path / "copy")[9].tolist() == list(range(90, 100))
+    assert checks("validate", tmp_path / "copy")[0] == set()
+
+
 def test_a_bucket_is_read_through_its_list_of_links(built, bucket, tmp_path):
     assert "will be copied again within the bucket" in call("copy", built, bucket).stderr
     assert read(bucket) == read(built)
