@@ -13,6 +13,7 @@ from shardwright.reading import fast_llm_config, side_files
 from shardwright.reading.fast_llm_config import FastLLMConfig
 from shardwright.reading.manifests import (
     MANIFEST,
+    OUTSIDE,
     UNFINISHED,
     Manifest,
     every_file,
@@ -166,7 +167,7 @@ class PathSearch:
         suffixes = self._suffixes({f"{folder}/{name}" for name, is_folder in names.items() if not is_folder})
         for name in sorted(names, key=lambda name: name + "/" * names[name]):
             place = f"{folder}/{name}"
-            if name.startswith(".") or (names[name] and name == "trace") or place in named:
+            if name.startswith(".") or (names[name] and name in ("trace", OUTSIDE)) or place in named:
                 continue
             with self._tolerating(place):
                 if names[name]:
