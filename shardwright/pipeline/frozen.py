@@ -61,7 +61,7 @@ def renew_configs(name: str, folder: Path, configs: Mapping[str, bytes], reporte
                 f"{name}: wrote {', '.join(renewed)} again, {why}. A resumed Fast-LLM run needs its old configs."
             )
     elif stale := commit.differing(folder, configs):
-        remedy = f"To renew them, run {undo_commands(folder)} and run again."
+        remedy = "If no training run needs the old ones, `shardwright relocate` renews them."
         reporter.warn(f"{name} is frozen, so {', '.join(stale)} were not written again {why}. {remedy}")
 
 
