@@ -36,6 +36,16 @@ class Catalog:
     faults: list[Fault] = field(default_factory=list)  # files that differ from their manifest
     refusals: list[tuple[str, Error]] = field(default_factory=list)  # the places that could not be followed, and why
     named: NamedSplits = field(default_factory=NamedSplits)
+    left_out: list[str] = field(default_factory=list)  # data files of another format than the shards
+
+    def format_warnings(self) -> list[str]:
+        if not self.left_out:
+            return []
+        example = os.path.basename(self.left_out[0])
+        return [
+            f"{len(self.left_out):,} file(s) of another format, such as {example}, are left out, since they may be "
+            f"copies. To read them too, give a list with this path and a glob such as *{os.path.splitext(example)[1]}."
+        ]
 
     @property
     def splits(self) -> list[str]:
@@ -90,8 +100,9 @@ def discover(
     named = named_splits(shards, search.stated, manifests)
     shards = named.applied(shards)
     own = next((manifest for at, manifest in manifests.items() if shards == shards_of_manifest(at, manifest)), None)
-    faults = list(dict.fromkeys(search.faults))
-    return Catalog(shown, shards, own, manifests, search.configs, faults, search.refusals, named)
+    faults, taken = list(dict.fromkeys(search.faults)), {ref.data for ref in shards}
+    left_out = [file for file in search.left_out if file not in taken]
+    return Catalog(shown, shards, own, manifests, search.configs, faults, search.refusals, named, left_out)
 
 
 def _listed(paths: Paths) -> list[str]:

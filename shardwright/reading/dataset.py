@@ -37,7 +37,7 @@ def open(path: Paths, split: str | None = None, index_file: Paths | None = None,
     if split is None and len(refs) < len(catalog.shards):
         said = " ".join(named.notes(catalog.shards))
         warnings.warn(f"{catalog.path}: {said} Only 'train' was opened. Name the split that you want.", stacklevel=2)
-    for warning in named.warnings(refs) if len(named.kept) < len(refs) else ():
+    for warning in *catalog.format_warnings(), *(named.warnings(refs) if len(named.kept) < len(refs) else ()):
         warnings.warn(f"{catalog.path}: {warning}", stacklevel=2)
     return Dataset(refs)
 

@@ -59,6 +59,7 @@ class PathSearch:
         self.configs: list[FastLLMConfig] = []
         self.stated: set[str] = set()  # data files with no format yet, whose split a config or a manifest gives
         self.passed_over: list[str] = []  # files in folders that are no part of a corpus
+        self.left_out: list[str] = []  # data files that are a second choice, where there is a first
         self.faults: list[Fault] = []
         self.refusals: list[tuple[str, Error]] = []
 
@@ -81,6 +82,10 @@ class PathSearch:
         """What a path of the user's names. A file that is alone in its folder may have lost its partner."""
         before = len(self.passed_over)
         found = self._tolerated(place)
+        first = [ref for ref in found if ref.format or not side_files.is_second_choice(ref.data, bool(self._dtype))]
+        if first and len(first) < len(found):
+            self.left_out += sorted({ref.data for ref in found} - {ref.data for ref in first})
+            found = first
         for file in side_files.lost_partners(self.passed_over[before:], [ref.index or ref.data for ref in found]):
             found += [replace(ref, name=path_name(file, place)) for ref in self._tolerated(file)]
         return found

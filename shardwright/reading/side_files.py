@@ -67,6 +67,11 @@ def corpus_suffixes(files: Collection[str], bare: bool) -> tuple[str, ...]:
     return (*found, npy.SUFFIX) if bare else found
 
 
+def is_second_choice(data: str, bare: bool) -> bool:
+    """Beside other formats such a file may be a copy of them, and programs rely on a folder giving only the others."""
+    return any(format.shares_suffixes for format in _formats_of(data)) and not (bare and data.endswith(npy.SUFFIX))
+
+
 def is_other_table(file: str) -> bool:
     """Whether it has the suffix of OLMo's index, but is none."""
     data = data_name(file)

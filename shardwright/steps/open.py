@@ -90,7 +90,7 @@ class Open(PassingStep):
         catalog = self.catalog(scope)
         if self.dtype and all(ref.index or ref.format or not ref.dtype for ref in catalog.shards):
             scope.warn(f"{name}: `dtype` has no effect, since each file's index or header says how its IDs are stored.")
-        for warning in *catalog.named.warnings(catalog.shards), *_cautions(catalog.shards):
+        for warning in *catalog.format_warnings(), *catalog.named.warnings(catalog.shards), *_cautions(catalog.shards):
             scope.warn(f"{name}: {warning}")
         if not isinstance(self.path, list) and (mixed := _mixed_formats(catalog.shards)):
             scope.warn(f"{name}: {mixed}")

@@ -12,6 +12,7 @@ import pytest
 import shardwright
 from shardwright import tuning
 from shardwright.errors import ConfigError, DataError
+from tests import independent
 from tests.cli.commands import as_json, call
 from tests.mixtures import unique
 from tests.project import TOKENIZER, contents, documents, encoded, ids, texts
@@ -164,6 +165,14 @@ def test_stray_files_are_neither_tokens_nor_errors(tmp_path):
     (old / "x.csv.gz").write_bytes(table)
     for path in old, old / "x.npy":
         assert bare(path) == [np.concatenate(TOKENS).tolist()]
+
+
+@pytest.mark.parametrize(("format", "suffix"), [("olmo", "npy"), ("datatrove", "ds")])
+def test_a_megatron_folder_gives_no_copy_in_another_format_unless_that_is_named(tmp_path, format, suffix):
+    independent.write_megatron(write(tmp_path, format) / "m", [[7, 8]])
+    with pytest.warns(UserWarning, match=f"such as x.{suffix}, are left out"):
+        assert documents(tmp_path) == [[7, 8]]
+    assert documents([tmp_path, tmp_path / f"*.{suffix}"]) == [[7, 8], *TOKENS]
 
 
 def test_a_folder_of_two_formats_is_reported(project):
