@@ -28,7 +28,7 @@ class StepCommand(click.Command):
             ),
             click.Option(["--json", "as_json"], is_flag=True, help="Print the result as JSON."),
         ]
-        epilog = "INPUT is a folder, prefix, file, glob, Fast-LLM config or URL. It is never changed."
+        epilog = "INPUT is a folder, prefix, file, glob, Fast-LLM config or URL. Its files are never changed."
         super().__init__(step.lower(), params=params, callback=self._run, help=help, epilog=epilog)
         self._step, self._renamed = step, renamed or {}
 
