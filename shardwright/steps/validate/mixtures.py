@@ -6,23 +6,55 @@ import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 import yaml
 
+from shardwright.core.step import Scope
 from shardwright.errors import DataError, Error, SettingError
 from shardwright.reading.manifests import MANIFEST, UNFINISHED, file_faults, read_manifest, refuse_unfinished
 from shardwright.reading.mixtures.mixture import Mixture
+from shardwright.steps.open import Open
 from shardwright.steps.validate.corpus import Corpus, Subject
 from shardwright.steps.validate.findings import Finding
 from shardwright.storage import remote
 from shardwright.storage.files import open_storage
-from shardwright.storage.locations import is_file, is_folder, is_url, listing
+from shardwright.storage.locations import is_file, is_folder, is_url, listing, locate, real_location
 from shardwright.trainers.megatron import BLENDS, prefixes_in
 
 _RELOCATE = "Run `shardwright relocate` on the build"
 
 
-def mixture_at(folder: str) -> Mixture | None:
+def corpus_with_mixtures(opening: Open, scope: Scope) -> tuple[Corpus, list[Mixture]]:
+    """All that the paths name, and the mixtures among it, which `opening` itself would refuse or pass over."""
+    corpus, split = Corpus(), opening.split
+    paths = opening.path if isinstance(opening.path, list) else [opening.path]
+    places = [locate(str(path) if is_url(str(path)) else scope.base / Path(path).expanduser()) for path in paths]
+    with remote.listings(places):
+        found = {place: _mixture_at(place.removesuffix(f"/{MANIFEST}")) for place in places}
+        named, others = [*filter(None, found.values())], [place for place in places if not found[place]]
+        inside = [mixture for place in others for mixture in _mixtures_in(place)]
+    if others:
+        try:
+            corpus.add_catalog(opening.model_copy(update={"path": others}).catalog(scope, strict=False))
+        except SettingError as error:
+            if error.setting != "path" or len(others) > 1 or not inside:
+                raise
+            named, inside = [*named, *inside], []  # the output holds only mixtures
+    elif opening.dtype or opening.index_file:
+        raise SettingError("dtype" if opening.dtype else "index_file", "a mixture records its own. Leave this out.")
+    with remote.listings():
+        owned = {real_location(subject.ref.data) for subject in corpus.subjects} if inside else set()
+        for mixture in inside:
+            members = (m for source in mixture.sources for m in source.members if split in (None, m.split))
+            is_covered = all(real_location(mixture.unchecked_ref(member).data) in owned for member in members)
+            _add_mixture(corpus, mixture, not is_covered, split)
+        for mixture in named:
+            _add_mixture(corpus, mixture, True, split)
+    return corpus, [*named, *inside]
+
+
+def _mixture_at(folder: str) -> Mixture | None:
     """None also where the manifest is damaged, which the search for datasets reports."""
     with suppress(DataError, KeyError, TypeError, AttributeError):
         if (is_folder(folder) or remote.is_web(folder)) and (manifest := read_manifest(folder)):
@@ -30,17 +62,17 @@ def mixture_at(folder: str) -> Mixture | None:
     return None
 
 
-def mixtures_in(output: str) -> list[Mixture]:
+def _mixtures_in(output: str) -> list[Mixture]:
     if not is_folder(output) or is_file(f"{output}/{MANIFEST}"):
         return []
     found: list[Mixture] = []
     for name in (name for name, is_inner in listing(output).items() if is_inner):
         with suppress(Error):  # the search for datasets reports a folder that can't be read
-            found += filter(None, [mixture_at(f"{output}/{name}")])
+            found += filter(None, [_mixture_at(f"{output}/{name}")])
     return found
 
 
-def add_mixture(corpus: Corpus, mixture: Mixture, with_shards: bool, split: str | None = None) -> None:
+def _add_mixture(corpus: Corpus, mixture: Mixture, with_shards: bool, split: str | None) -> None:
     """Without `with_shards`, the files that it links to are left to the datasets that own them."""
     folder = mixture.folder
     try:

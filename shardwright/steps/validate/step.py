@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
-from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import Field, StrictBool
@@ -15,7 +14,7 @@ from shardwright.core.step import Kind, Scope
 from shardwright.core.traits import Traits
 from shardwright.core.work import Work
 from shardwright.errors import DataError, Error, SettingError
-from shardwright.reading.manifests import MANIFEST, every_file, file_faults
+from shardwright.reading.manifests import every_file, file_faults
 from shardwright.schemas.fields import Length, PositiveCount, PositiveLength
 from shardwright.schemas.manifest import TokenizerRecord
 from shardwright.sources.files import current_stamp
@@ -24,9 +23,9 @@ from shardwright.steps.validate.corpus import Corpus, Subject
 from shardwright.steps.validate.examine import examine
 from shardwright.steps.validate.findings import Report, lines
 from shardwright.steps.validate.markers import added_bos
-from shardwright.steps.validate.mixtures import add_mixture, mixture_at, mixtures_in
+from shardwright.steps.validate.mixtures import corpus_with_mixtures
 from shardwright.storage.checksums import checksum_json
-from shardwright.storage.locations import is_url, locate, real_location
+from shardwright.storage.locations import locate
 
 _REMEMBERED = 8  # passes: steps of one name on one input share a journal
 
@@ -97,28 +96,10 @@ class Validate(PassingStep):
     def report(self, opening: Open, scope: Scope, work: Work) -> Report:
         """The findings for any corpus, even one that `opening` would refuse. Nothing is written."""
         tokenizer, files = opening.given_tokenizer(scope)
-        corpus = Corpus()
-        paths = opening.path if isinstance(opening.path, list) else [opening.path]
-        places = [locate(str(path) if is_url(str(path)) else scope.base / Path(path).expanduser()) for path in paths]
-        named = [mixture_at(place.removesuffix(f"/{MANIFEST}")) for place in places]
-        others = [place for place, mixture in zip(places, named, strict=True) if not mixture]
-        inside = [mixture for place in others for mixture in mixtures_in(place)]
-        if others:
-            try:
-                corpus.add_catalog(opening.model_copy(update={"path": others}).catalog(scope, strict=False))
-            except SettingError:
-                if len(others) > 1 or not inside:  # or else the output holds only mixtures
-                    raise
-        owned = {real_location(subject.ref.data) for subject in corpus.subjects} if inside else set()
-        for mixture in inside:
-            members = (member for source in mixture.sources for member in source.members)
-            is_covered = all(real_location(mixture.unchecked_ref(member).data) in owned for member in members)
-            add_mixture(corpus, mixture, not is_covered and opening.split is None)
-        for mixture in filter(None, named):
-            add_mixture(corpus, mixture, True, opening.split)
+        corpus, mixtures = corpus_with_mixtures(opening, scope)
         report = examine(self._expected(corpus, tokenizer, lambda: files), self.depth == "full", work)
         # What a trainer makes of a mixture's shards was settled when its configs were written.
-        linked = tuple(f"{mixture.folder}/" for mixture in (*inside, *filter(None, named)))
+        linked = tuple(f"{mixture.folder}/" for mixture in mixtures)
         kept = [each for each in report.warnings if not (each.file.startswith(linked) and "trainer" in each.check)]
         return replace(report, warnings=kept)
 

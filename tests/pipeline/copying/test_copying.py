@@ -55,6 +55,9 @@ def test_relocate_writes_what_a_run_would(built, own):
 
 def test_validate_finds_a_mixtures_damage(own):
     call("relocate", own)
+    for path in own, own / "early":
+        assert "no split 'nope'" in call("validate", path, "--split", "nope", status=2).stderr
+    assert "Leave this out" in call("validate", own / "early", "--dtype", "uint16", status=2).stderr
     assert "5 shards" in call("validate", own / "early").stdout
     assert checks("validate", own / "early", "--vocab-size", 5, status=1)[0] >= {("vocabulary", "pile__part.bin")}
     (own / "pieces/corpus_00000.bin").unlink()  # only the configs lead through this link
