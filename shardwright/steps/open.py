@@ -185,9 +185,9 @@ def _held_out(catalog: Catalog) -> Iterator[HeldOut]:
 
 
 def _cautions(refs: Sequence[ShardRef]) -> list[str]:
-    """Those of the formats. Each look at a URL is a request, so only the first of those is made."""
+    """Those of the formats. A URL is not looked at, so that an up-to-date run fetches nothing."""
     found = []
-    for ref in (ref for ref in refs if ref is refs[0] or not is_url(ref.data)):
+    for ref in (ref for ref in refs if ref.format or not is_url(ref.data)):
         with suppress(Error):  # damage is left to the step that reads it
             found.append((ref.format or ref.find_format()).caution)
     return list(dict.fromkeys(filter(None, found)))
