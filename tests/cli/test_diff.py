@@ -143,3 +143,24 @@ def test_every_error_is_status_2_and_scratch_is_removed(project, monkeypatch, tm
     assert "it is empty" in call("diff", "", new, status=2).stderr
     (new / "corpus/corpus_00000.bin").write_bytes(b"")
     assert "it has 0 bytes" in call("diff", new, new, status=2).stderr
+
+
+def test_a_mixtures_weights_go_with_the_documents_and_not_with_their_place_in_the_list(project):
+    project.write("few.jsonl", texts(10))
+    project.write("many.jsonl", texts(30, seed=1))
+
+    def built(output, a, b, *blends):
+        steps = []
+        for name, path in ("a", a), ("b", b):
+            steps += [{"type": "source", "path": path}, {"type": "tokenize", "tokenizer": "tokenizer"}]
+            steps += [{"type": "write-shard", "name": name}]
+        steps += [MIX | {"name": f"m{n}", "input": blend, "token_budget": 320} for n, blend in enumerate(blends)]
+        return [each.path for each in project.steps(*steps).run(project.root / output, workers=1)[2:]]
+
+    first, reordered, swapped = built(
+        "one", "few.jsonl", "many.jsonl", {"a": 9, "b": 1}, {"b": 1, "a": 9}, {"b": 9, "a": 1}
+    )
+    (crossed,) = built("two", "many.jsonl", "few.jsonl", {"a": 9, "b": 1})
+    assert "samples may differ" in call("diff", first, reordered).stdout
+    assert "from [18, 2] to [2, 18]" in call("diff", first, swapped, status=1).stdout
+    assert "divide the documents in another way" in call("diff", first, crossed, status=1).stdout

@@ -60,6 +60,7 @@ def compare(a: str, b: str, dtype: str | None, workers: int | None, reporter: Re
                 _compare_exports(comparison, old, new)
             else:
                 _compare_documents(comparison, old, new, Dispatcher(runner, reporter, Path(scratch)), Path(scratch))
+                _compare_mixtures(comparison, old, new)
             comparisons.append(comparison)
     return comparisons
 
@@ -122,10 +123,19 @@ def _compare_records(comparison: Comparison, old: FoundCorpus | None, new: Found
         return
     comparison.settings = records.differing_settings(old.manifest, new.manifest)
     comparison.inputs = records.differing_inputs(old.manifest, new.manifest, old.folder, new.folder)
-    if old.manifest.mixture and new.manifest.mixture:
-        comparison.differences += records.differing_samples(old.manifest.mixture, new.manifest.mixture)
-        if not comparison.differences and _streams(old.folder) != _streams(new.folder):
-            comparison.notes.append("its samples may differ, since they depend on the inputs' names and files")
+
+
+def _compare_mixtures(comparison: Comparison, old: FoundCorpus | None, new: FoundCorpus | None) -> None:
+    """After their documents."""
+    before, after = (each.manifest.mixture if each and each.manifest else None for each in (old, new))
+    if not (before and after and old and new and old.folder and new.folder):
+        return
+    comparison.differences += records.differing_samples(before, after)
+    if comparison.equal:
+        comparison.differences += records.differing_shares(before, after)
+    if comparison.equal and _streams(old.folder) != _streams(new.folder):
+        causes = "the inputs' names, order and files" + ", and on what earlier phases gave" * bool(after.phases)
+        comparison.notes.append(f"its samples may differ, since they depend on {causes}")
 
 
 def _streams(folder: str) -> dict[str, str]:

@@ -1,6 +1,6 @@
 """What two manifests say differently: of settings, of inputs, and of a mixture's samples."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from shardwright.pipeline.staleness import changed_datasets, changed_settings
@@ -39,11 +39,30 @@ def _source_files(manifest: Manifest, folder: str) -> dict[tuple[int, str], str]
 
 def differing_samples(old: Blend, new: Blend) -> Iterator[str]:
     """What makes two mixtures differ even if their documents are the same."""
-    before, after = _sampling(old), _sampling(new)
+    names = list(_drawn(old)) if _drawn(old).keys() == _drawn(new).keys() else []
+    before, after = _sampling(old, names), _sampling(new, names)
     yield from (f"its {key} changed from {before[key]} to {after[key]}" for key in after if before[key] != after[key])
 
 
-def _sampling(blend: Blend) -> dict[str, Any]:
+def differing_shares(old: Blend, new: Blend) -> Iterator[str]:
+    """For mixtures of the same documents, which their inputs may still divide in another way."""
+    before, after = (
+        sorted(
+            (sum(member.tokens for member in each.members), _drawn(blend).get(each.name, 0)) for each in blend.sources
+        )
+        for blend in (old, new)
+    )
+    if before != after:
+        yield "its inputs divide the documents in another way, so the weights apply to other ones"
+
+
+def _drawn(blend: Blend) -> dict[str, int]:
+    return blend.draws() if TRAIN in blend.samples else {}
+
+
+def _sampling(blend: Blend, names: Sequence[str]) -> dict[str, Any]:
+    """Inputs go by these names, which both sides have, or else by their places."""
+    drawn = _drawn(blend)
     return {
         "sequence length": blend.sequence_length,
         "packing": blend.packing,
@@ -51,6 +70,8 @@ def _sampling(blend: Blend) -> dict[str, Any]:
         "order": blend.order,
         "seed": blend.seed,
         "number of samples": blend.samples,
-        "draws from each input": list(blend.draws().values()) if TRAIN in blend.samples else [],
+        "draws from each input": [drawn[name] for name in names or drawn],
         "samples in earlier phases": [phase.samples for phase in blend.phases],
+        "sequence length in earlier phases": [phase.sequence_length for phase in blend.phases],
+        "replay of earlier phases": [phase.replay for phase in blend.phases],
     }
