@@ -15,6 +15,7 @@ from shardwright.core.step import Scope
 from shardwright.core.stream import Stream
 from shardwright.core.work import Work
 from shardwright.errors import SettingError
+from shardwright.pipeline import frozen
 from shardwright.preprocess.pair import write_pair
 from shardwright.preprocess.request import Request
 from shardwright.runners.base import usable_cores
@@ -59,6 +60,9 @@ def _check_places(stems: Mapping[str, str]) -> None:
         for path in f"{stem}.bin", f"{stem}.idx":
             if os.path.isdir(path):
                 raise SettingError("--output-prefix", f"{path} is a folder. Choose another prefix.")
+            if os.path.lexists(path) and frozen.is_frozen(folder := Path(path).parent):
+                remedy = f"Choose another prefix, or run {frozen.undo_commands(folder)}."
+                raise SettingError("--output-prefix", f"{path} is {frozen.described(folder)}. {remedy}")
         if file := next((parent for parent in Path(stem).parents if parent.is_file()), None):
             raise SettingError("--output-prefix", f"{file} is a file, not a folder. Choose another prefix.")
 

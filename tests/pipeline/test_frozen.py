@@ -150,3 +150,16 @@ def test_a_rebuild_names_the_views_elsewhere_that_still_depend_on_it(built):
 def test_a_command_that_writes_into_an_output_disables_none_of_its_views(built):
     call("reindex", "build/corpus", "build")
     assert len(shardwright.samples(built.build / "first"))
+
+
+def test_preprocess_replaces_no_file_of_a_frozen_folder(project, monkeypatch):
+    monkeypatch.chdir(project.root)
+    project.write("a.jsonl", texts(10))
+    preprocess = ["preprocess", "--input", "a.jsonl", "--workers", 1, "--tokenizer-type", "HuggingFaceTokenizer"]
+    preprocess += ["--tokenizer-model", "tokenizer", "--output-prefix"]
+    call(*preprocess, "pair/x")
+    call("reindex", "pair", "view", "--fraction", 0.5)
+    call("freeze", "view")
+    before = contents("view")
+    assert "x_text_document.bin is frozen" in call(*preprocess, "view/x", status=2).stderr
+    assert contents("view") == before
