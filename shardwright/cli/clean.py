@@ -58,7 +58,7 @@ def command(file: str, yes: bool, assignments: tuple[str, ...], output: str | No
 def _lines(unused: Sequence["Leftover"], deleted: bool) -> Iterator[str]:
     width = max((len(short_path(each.path)) for each in unused), default=0)
     for each in unused:
-        rest = "; the folder stays, as it is a link or holds other files" if deleted and each.path.exists() else ""
+        rest = "; the folder stays, as it holds other files" if deleted and each.path.exists() else ""
         yield f"{short_path(each.path):{width}}  {amount(each.size, 'bytes'):>8}  {_KINDS[each.kind]}{rest}"
     total = amount(sum(each.size for each in unused), "bytes")
     if not unused:

@@ -1,7 +1,7 @@
 """`shardwright.Pipeline`."""
 
 from collections.abc import Iterable, Mapping
-from os.path import dirname, realpath
+from os.path import dirname, islink, realpath
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, cast
 
@@ -12,7 +12,7 @@ from shardwright.core.dataset import StoredDataset
 from shardwright.core.reporter import Reporter, StepResult, StepResults
 from shardwright.core.step import Step
 from shardwright.errors import ConfigError
-from shardwright.pipeline.file.definition import PipelineDefinition
+from shardwright.pipeline.dependents import register_reader
 from shardwright.pipeline.file.loading import define, load_definition
 from shardwright.pipeline.lock_file.file import LockFile
 from shardwright.pipeline.loop import RunLoop
@@ -153,7 +153,11 @@ class Pipeline:
             settings = self._definition.runner
             workers = settings.workers or settings.cpus or usable_cores()
             estimator = Estimator(workers, sum(len(step.streams) for step in steps))
-        kept = () if until else _folders_in_use(self._definition, workspace, steps)  # a later step may open any
+        opened = _folders_opened(steps)
+        written = {workspace.dirs(node.name).folder for node in self._definition.nodes if node.step.step_writes}
+        if self._definition.file and not dry:  # a step's folder may be a link to another output's
+            register_reader(self._definition.file, [*opened, *filter(islink, written)])
+        kept = () if until else opened | written  # a later step may open any
         neighbours = Neighbours(workspace, self._definition.file, kept, self._definition.variant)
         results = RunLoop(workspace, runner, reporter, dry, most_bytes, estimator, neighbours).run(steps)
         if lock_file:
@@ -176,8 +180,7 @@ class Pipeline:
         return ExecutorRunner(executor, workers and settings.workers, workspace, reporter)
 
 
-def _folders_in_use(definition: PipelineDefinition, workspace: Workspace, steps: Iterable[Planned]) -> set[Path]:
+def _folders_opened(steps: Iterable[Planned]) -> set[Path]:
     opened = [given for planned in steps for given in planned.inputs if isinstance(given, StoredDataset)]
     files = {file for dataset in opened for ref in dataset.shards for file in ref.files}
-    read = {dirname(place) for file in files for place in (file, realpath(file))}
-    return {*map(Path, read), *(workspace.dirs(node.name).folder for node in definition.nodes if node.step.step_writes)}
+    return set(map(Path, {dirname(place) for file in files for place in (file, realpath(file))}))

@@ -13,7 +13,7 @@ from pydantic import BaseModel
 from shardwright.core.dataset import StoredDataset
 from shardwright.core.reporter import Reporter
 from shardwright.pipeline import commit, frozen, owners
-from shardwright.pipeline.dependents import Dependents, real, registrations
+from shardwright.pipeline.dependents import Dependents, readers, real, registrations
 from shardwright.pipeline.file.definition import PipelineDefinition
 from shardwright.pipeline.plan import Planned, plan
 from shardwright.reading.links import recorded_names
@@ -109,6 +109,11 @@ class _Survey:
             return "a step writes it under another name"
         if real(dirs.folder) in self._read:
             return "a step reads it"
+        if dirs.folder.is_symlink():
+            return f"it is a link, and {real(dirs.folder)} may belong to another output"
+        assert self._definition.file
+        if others := [file for file in readers(dirs.folder) if file != real(self._definition.file)]:
+            return f"{others[0]} has read it"
         known, manifest = owners.of_folder(dirs), commit.read_manifest(dirs.folder)
         if other := self._other_owner(known):
             return other

@@ -2,6 +2,7 @@
 
 import os
 import stat
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -50,16 +51,36 @@ class Dependents:
     def register(self, folder: Path, manifest: Manifest) -> None:
         """With each dataset of another output that the folder links to, where that may be written to."""
         paths = (folder / link.path for link in manifest.every_link())
-        outward = (real(path) for path in paths if path.is_symlink() and path.readlink().is_absolute())
-        name = os.fsencode(real(folder))
+        outward = (real(path) for path in paths if path.is_symlink() and not _leads_beside(path))
         for home in {home for home in homes(outward).values() if home and home not in self._real}:
-            with suppress(OSError):
-                places = dependents_folders(home)
-                place = next((each for each in places if each.parent.is_dir()), places[-1])
-                entry = place / f"{checksum_bytes(name)[:16]}{DEPENDENT}"
-                if not entry.exists():
-                    _make_like_parent(place)
-                    write_whole(entry, name)
+            places = dependents_folders(home)
+            _enter(next((each for each in places if os.path.isdir(each.parent)), places[-1]), folder)
+
+
+def register_reader(file: Path, folders: Iterable[Path]) -> None:
+    """Tell `clean` that a pipeline file reads these folders. It deletes only those that a step has made."""
+    for folder in set(map(real, folders)):
+        if os.path.isdir((place := dependents_folders(folder)[0]).parent):
+            _enter(place, file)
+
+
+def readers(folder: Path) -> list[Path]:
+    """The pipeline files that have read it, and that still exist or can't be looked at."""
+    return [other for other in registered(folder) if os.path.isfile(other) or _is_closed(other)]
+
+
+def _enter(place: Path, dependent: Path) -> None:
+    name = os.fsencode(real(dependent))
+    with suppress(OSError):
+        if not (entry := place / f"{checksum_bytes(name)[:16]}{DEPENDENT}").exists():
+            _make_like_parent(place)
+            write_whole(entry, name)
+
+
+def _leads_beside(link: Path) -> bool:
+    """True of most links, which then needn't be followed. One output may also lie within another."""
+    parts = link.readlink().parts
+    return len(parts) == 3 and parts[0] == ".."
 
 
 def real(path: Path) -> Path:

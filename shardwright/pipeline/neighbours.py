@@ -72,8 +72,7 @@ class Neighbours:
 
     def harmed(self, dirs: StepDirs, rebuilt: Collection[Path]) -> Iterator[str]:
         """What building this step does to others' work. The run goes on to rebuild the folders in `rebuilt`."""
-        owner = owners.last_owner(dirs)
-        if owner and owner != self._file and dirs.folder.exists():
+        if (owner := owners.other_owner(dirs, self._file)) and dirs.folder.exists():
             yield (
                 f"{dirs.folder} was built by {owner}, and this pipeline replaces it. "
                 "To keep both, give the step another `name` or the pipeline another `output`."
@@ -98,7 +97,7 @@ class Neighbours:
         kept, left = {folder.resolve() for folder in self._kept}, []
         for dirs in map(self._workspace.dirs, sorted(os.listdir(steps))):
             is_unused = dirs.folder.resolve() not in kept and not owners.is_variant(dirs)
-            if is_unused and owners.last_owner(dirs) in (None, self._file) and not frozen.is_frozen(dirs.folder):
+            if is_unused and not owners.other_owner(dirs, self._file) and not frozen.is_frozen(dirs.folder):
                 is_dataset = (dirs.folder / MANIFEST).exists() or is_marked(dirs)
                 left += [dirs.folder] if is_dataset else [dirs.building] if dirs.building.exists() else []
         if left:

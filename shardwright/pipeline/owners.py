@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from shardwright.pipeline.commit import read_manifest
+from shardwright.pipeline.dependents import real
 from shardwright.runners.workspace import StepDirs
 from shardwright.storage.durable import write_whole
 
@@ -23,11 +24,12 @@ class Owners:
 
 
 def _name(dirs: StepDirs, file: Path | None) -> str:
-    return os.path.relpath(file, dirs.output) if file else ""
+    """Between real folders: two projects may each have a link `build` to one output."""
+    return os.path.relpath(real(file.parent) / file.name, real(dirs.output)) if file else ""
 
 
 def _file(dirs: StepDirs, name: str) -> Path | None:
-    return Path(os.path.normpath(dirs.output / name)) if name else None
+    return Path(os.path.normpath(real(dirs.output) / name)) if name else None
 
 
 def _last(dirs: StepDirs) -> Path | None:
@@ -36,9 +38,9 @@ def _last(dirs: StepDirs) -> Path | None:
     return None
 
 
-def last_owner(dirs: StepDirs) -> Path | None:
-    """The pipeline file that last saw to a folder, if it is known and still there."""
-    return file if (file := _last(dirs)) and os.path.isfile(file) else None
+def other_owner(dirs: StepDirs, own: Path | None) -> Path | None:
+    """The pipeline file that last saw to a folder, if it is known, still there and not `own`."""
+    return file if (file := _last(dirs)) and os.path.isfile(file) and _name(dirs, file) != _name(dirs, own) else None
 
 
 def is_variant(dirs: StepDirs) -> bool:
@@ -63,7 +65,7 @@ def _add(dirs: StepDirs, place: Path, file: Path | None, fingerprint: str, varia
 
 
 def claim_folder(dirs: StepDirs, file: Path | None, fingerprint: str, variant: bool) -> None:
-    if last_owner(dirs) != file:
+    if _name(dirs, _last(dirs)) != _name(dirs, file):
         write_whole(dirs.state / _LAST, os.fsencode(_name(dirs, file)))
     _add(dirs, dirs.state, file, fingerprint, variant)
 

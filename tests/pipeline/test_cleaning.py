@@ -8,7 +8,7 @@ import shardwright
 from shardwright.core.reporter import Reporter
 from shardwright.runners.workspace import Workspace
 from tests.cli.commands import as_json, call
-from tests.project import contents, texts
+from tests.project import Project, contents, texts
 
 MIXTURE = {"type": "read-dataset", "name": "mix", "sequence_length": 8}
 
@@ -94,6 +94,51 @@ def test_what_another_pipeline_or_a_command_made_stays(renamed):
     shutil.rmtree("build/.state")
     assert unused("--yes") == set()
     assert "nothing in .state says" in call("clean").stderr
+
+
+def test_two_projects_whose_links_lead_to_one_output_keep_each_others_folders(tmp_path):
+    (tmp_path / "shared").mkdir()
+    for name in "a", "b", "a2":
+        project = Project(tmp_path / name[0])
+        project.write("data/a.jsonl", texts(5))
+        if not project.build.exists():
+            project.build.symlink_to("../shared")
+        project.pipeline(name=name).run(workers=1)
+    call("clean", project.file, "--yes")
+    assert sorted(os.listdir(tmp_path / "shared")) == [".state", "a2", "b"]
+
+
+def test_a_folder_that_another_output_shares_by_a_link_stays_for_both(renamed):
+    other = Project(renamed.root / "other")
+    other.write("data/a.jsonl", texts(20))
+    other.build.mkdir()
+    other.corpus.symlink_to(renamed.corpus)
+    assert [result.status for result in other.pipeline().run()] == ["up-to-date"]
+    before = contents(renamed.corpus)
+    call("clean", other.pipeline(name="new").file, "--yes")
+    assert unused("--yes") == {"mix"}
+    assert contents(renamed.corpus) == before
+
+
+def test_what_another_pipeline_file_has_read_stays_while_that_file_does(renamed):
+    other = Project(renamed.root / "other")
+    other.steps({"type": "open", "path": "../build/corpus"}, {"type": "write-shard"}).run(workers=1)
+    assert unused() == {"mix"}
+    assert f"{other.file} has read it" in call("clean").stderr
+    other.file.unlink()
+    assert unused() == {"corpus", "mix"}
+
+
+def test_a_view_in_an_output_around_this_one_keeps_its_data(renamed):
+    view = [shardwright.steps.Open(path="build/corpus"), shardwright.steps.Reindex(fraction=0.5)]
+    shardwright.Pipeline(steps=view, output=".").run(workers=1)
+    assert unused() == {"mix"}
+
+
+def test_a_step_that_an_override_replaces_stays(renamed):
+    renamed.pipeline(name="new", then=["${last}"])
+    renamed.file.write_text(renamed.file.read_text() + "vars: {last: {type: reindex, name: mix, fraction: 0.5}}\n")
+    assert unused("--set", "last={type: validate}") == set()
 
 
 def test_steps_that_a_variable_names_stay(renamed, monkeypatch):

@@ -40,6 +40,7 @@ def load_definition(
         *loader.environment,
     ]
     variant = any(word and word in node.name for node in loader.nodes if node.step.step_writes for word in words)
+    variant |= any(node.type in words for node in loader.nodes)  # an override may also choose or replace a step
     file = loader.base / Path(path).name
     return PipelineDefinition(loader.base, folder, runner, loader.nodes, file, variant, tuple(loader.warnings))
 
