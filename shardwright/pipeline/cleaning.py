@@ -24,6 +24,7 @@ from shardwright.storage.locations import is_url
 from shardwright.storage.sizes import size_of
 
 _UNKNOWN = "nothing in .state says which pipeline made it"
+_ELSEWHERE = "the pipeline file that made it can't be found from here, perhaps because the output was moved"
 
 
 @dataclass(frozen=True)
@@ -133,7 +134,7 @@ class _Survey:
             if file is None:
                 return "a pipeline in Python made it"
             if real(file) != real(own) and (os.path.lexists(file) or real(file.parent) != real(own.parent)):
-                return f"{file} made it"
+                return f"{file} made it" if os.path.lexists(file) else _ELSEWHERE
         return "" if known.files else _UNKNOWN
 
     def _keep_linked(self, folders: dict[Path, Leftover]) -> None:

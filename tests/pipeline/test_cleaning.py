@@ -8,7 +8,7 @@ import shardwright
 from shardwright.core.reporter import Reporter
 from shardwright.runners.workspace import Workspace
 from tests.cli.commands import as_json, call
-from tests.project import Project, contents, texts
+from tests.project import Project, contents, move_and_link, texts
 
 MIXTURE = {"type": "read-dataset", "name": "mix", "sequence_length": 8}
 
@@ -106,6 +106,12 @@ def test_two_projects_whose_links_lead_to_one_output_keep_each_others_folders(tm
         project.pipeline(name=name).run(workers=1)
     call("clean", project.file, "--yes")
     assert sorted(os.listdir(tmp_path / "shared")) == [".state", "a2", "b"]
+
+
+def test_a_moved_output_names_no_pipeline_file_that_never_was(renamed):
+    move_and_link(renamed.build, renamed.root)
+    assert unused() == set()
+    assert "can't be found from here" in call("clean").stderr
 
 
 def test_a_folder_that_another_output_shares_by_a_link_stays_for_both(renamed):
