@@ -92,7 +92,7 @@ def discover(
         found = [ref.pinned() for ref in found]
     manifests = {folder: manifest for folder, manifest in search.manifests.items() if manifest}
     if not found and not manifests and not search.refusals:
-        remedy = "Give a folder, prefix, file or glob of Megatron or Fast-LLM files, or a dtype for bare tokens."
+        remedy = "Give a folder, prefix, file or glob of token files, or a dtype for bare tokens."
         raise NotFound(first_unread(search.passed_over) or Fault(shown or "[]", "", "no corpus was found", remedy))
     if strict and search.faults:
         raise FaultError(search.faults[0])

@@ -86,7 +86,7 @@ def draft(folder: Path) -> tuple[str, list[str]]:
     passed_over = "".join(f" ({note[:-1]})" for note in left_out)
     raise ConfigError(
         f"there is no data in {folder}{passed_over}. Put JSON Lines, JSON, Parquet, Arrow, CSV or text files there, "
-        "or a Megatron or Fast-LLM corpus, or name the folder that holds them."
+        "or token files, or name the folder that holds them."
     )
 
 

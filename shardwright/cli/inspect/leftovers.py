@@ -10,7 +10,7 @@ from shardwright.schemas.manifest import Manifest
 from shardwright.steps.validate.findings import Finding
 from shardwright.storage.files import open_storage
 
-_REMEDY = "If its step was renamed or removed, delete the folder. Otherwise run its pipeline again."
+_REMEDY = "If its step was renamed or removed, `shardwright clean` deletes it. Otherwise run its pipeline again."
 
 
 def leftovers(found: Sequence[FoundCorpus]) -> dict[str, Finding]:

@@ -89,8 +89,8 @@ class ReadDataset(WritingStep):
     )
     trainers: list[Literal["megatron", "fast-llm", "returnn", "nanotron", "olmo-core"]] | None = Field(
         default=None,
-        description="The trainers to write configs and print notices for. Default: the first three, and `nanotron` or "
-        "`olmo-core` if an input has its format.",
+        description="The trainers to write configs and print notices for. Default: `megatron`, `fast-llm` and "
+        "`returnn`, and `nanotron` or `olmo-core` if an input has its format.",
     )
     validation_sets: Literal["one", "per-input"] = Field(
         default="one", description="With `per-input`, the trainers' configs give each input a validation loss."
