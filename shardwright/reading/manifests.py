@@ -11,6 +11,7 @@ from shardwright.reading.refs import ShardRef
 from shardwright.storage.faults import Fault, FaultError, damaged
 from shardwright.storage.files import open_storage
 from shardwright.storage.locations import is_file, is_folder, locate
+from shardwright.storage.remote import LINKS
 
 MANIFEST = "manifest.json"
 UNFINISHED = "UNFINISHED"
@@ -62,11 +63,16 @@ def _well_formed(manifest: Manifest) -> bool:
     try:
         names = [shard[key] for shard in manifest["shards"] for key in ("name", "split")]
         names.append(manifest["format"])
-        files = every_file(manifest)
+        files, blend = every_file(manifest), manifest.get("mixture")
+        members = [member for source in blend["sources"] for member in source["members"]] if blend else []
+        names += [*(blend["samples"] if blend else ()), *(member["split"] for member in members)]
+        paths = [*(file["path"] for file in files), *manifest.get("located", [])]
+        paths += [f"{member['prefix']}.bin" for member in members if member["prefix"]]
         return (
             all(isinstance(name, str) and name and "/" not in name and "\0" not in name for name in names)
-            and all(type(file["size"]) is int and "\0" not in file["path"] for file in files)
-            and not any({"", ".."} & {*file["path"].split("/")} for file in files)
+            and all(type(file["size"]) is int for file in files)
+            and not any("\0" in path or {"", ".."} & {*path.split("/")} for path in paths)
+            and {name for member in members for name in member["files"].values()} <= {file["path"] for file in files}
         )
     except (KeyError, TypeError, AttributeError):
         return False
@@ -90,6 +96,8 @@ def file_faults(folder: str, files: Iterable[dict[str, Any]]) -> Iterator[Fault]
         except FaultError as error:
             if "sample" in file and os.path.islink(location) and not os.path.exists(location):
                 yield _stale(location, "was moved or deleted")
+            elif error.fault.file.endswith(f"/{LINKS}"):
+                yield error.fault
             else:
                 yield Fault(location, "", f"{MANIFEST} lists it, but it is missing ({error.fault.cause})", _REBUILD)
             continue

@@ -64,6 +64,13 @@ def sound_manifest(folder: str) -> Manifest:
     return manifest
 
 
+def named_in_output(mixture: Mixture) -> Iterator[tuple[str, str]]:
+    """Each file that configs name by its path in the output, and the mixture's own link to it."""
+    for member in (member for source in mixture.sources for member in source.members if member.prefix):
+        yield f"{member.prefix}.bin", member.files["data"]
+        yield f"{member.prefix}.idx", member.files[INDEX]
+
+
 @dataclass(frozen=True)
 class Original:
     """A real file."""
@@ -92,11 +99,11 @@ class Inventory:
         self.foreign: set[str] = set()  # the files that no manifest lists
         self._listed: dict[str, set[str]] = {}
         self._begun: set[str] = set()
-        self._bases = {f"{_real_folder(output).rstrip('/')}/": ""}
+        self._bases = {f"{real_folder(output).rstrip('/')}/": ""}
         if not is_url(output):  # a step's folder may be a link to another disk
             moved = (name for name in listing(output) if os.path.islink(f"{output}/{name}"))
             self._bases |= {f"{os.path.realpath(f'{output}/{name}')}/": f"{name}/" for name in moved}
-        self.chosen = list(dict.fromkeys(self._add_folder(_real_folder(folder)) for folder in chosen))
+        self.chosen = list(dict.fromkeys(self._add_folder(real_folder(folder)) for folder in chosen))
         for place, folder in self.folders.items():
             if folder.mixture:
                 self._add_prefixes(place, folder.mixture)
@@ -152,21 +159,17 @@ class Inventory:
 
     def _add_prefixes(self, place: str, mixture: Mixture) -> None:
         """Configs name a shard by its path in the output, which may have been a link of the user's own."""
-        for member in (member for source in mixture.sources for member in source.members if member.prefix):
-            for role, suffix in ("data", ".bin"), (INDEX, ".idx"):
-                named = posixpath.normpath(posixpath.join(dirname(place), f"{member.prefix}{suffix}"))
-                target = self.real(f"{place}/{member.files[role]}")
-                if named not in self.files and not named.startswith(("/", "../")):
-                    self.links.setdefault(named, target)
-                if self.real(named) != target and self.files.get(self.real(named)) is None:
-                    raise damaged(mixture.folder, "", f"its configs name {named}, outside the output", _REBUILD)
-                ours, theirs = self.files[target], self.files[self.real(named)]
-                if self.real(named) != target and (ours.size, ours.blake3) != (theirs.size, theirs.blake3):
-                    raise damaged(mixture.folder, "", f"its configs name {named}, which is another file now", _REBUILD)
+        for path, link in named_in_output(mixture):
+            named, target = posixpath.join(dirname(place), path), self.real(f"{place}/{link}")
+            if named not in self.files:
+                self.links.setdefault(named, target)
+            ours, theirs = self.files[target], self.files[self.real(named)]
+            if (ours.size, ours.blake3) != (theirs.size, theirs.blake3):
+                raise damaged(mixture.folder, "", f"its configs name {named}, which is another file now", _REBUILD)
 
     def real(self, place: str) -> str:
         return self.links.get(place, place)
 
 
-def _real_folder(folder: str) -> str:
+def real_folder(folder: str) -> str:
     return folder if is_url(folder) else os.path.realpath(folder)

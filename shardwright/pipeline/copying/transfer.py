@@ -13,10 +13,10 @@ from posixpath import dirname, relpath
 
 from shardwright.core.reporter import Reporter
 from shardwright.errors import ConfigError, NoLinksError
-from shardwright.pipeline.copying.inventory import Inventory, Original
+from shardwright.pipeline.copying.inventory import Inventory, Original, real_folder
 from shardwright.pipeline.copying.sites import BucketSite, Site, site_at, whole
 from shardwright.pipeline.copying.streaming import Streams
-from shardwright.reading.manifests import MANIFEST, UNFINISHED
+from shardwright.reading.manifests import MANIFEST, UNFINISHED, read_manifest
 from shardwright.runners.workspace import Workspace
 from shardwright.storage import remote
 from shardwright.storage.checksums import checksum_bytes
@@ -44,7 +44,8 @@ class Transfer:
         self.site: Site = site_at(locate(destination), root)
         self._reporter, self._held, self._streams = reporter, held, Streams(reporter)
         self._in_bucket, self._locked = isinstance(self.site, BucketSite), False
-        if not self._in_bucket and Workspace(Path(self.site.location)).state.is_dir():
+        self._refuse_nesting(locate(source))
+        if self._has_state():
             self._lock()
         with remote.listings():
             self.inventory = inventory = Inventory(source)
@@ -55,14 +56,25 @@ class Transfer:
             }
             self._small = {file: data for files in self._configs.values() for file, data in files.items()}
             self._tables = self._link_tables() if self._in_bucket else {}
-            self._missing: list[str] = []
-            self._links: list[str] = []  # to be made, which in a bucket means copied
             self._survey()
 
+    def _refuse_nesting(self, source: str) -> None:
+        """Readers of the outer folder could take the copy for more of its documents."""
+        inner, outer = real_folder(self.site.location), real_folder(source)
+        if inner.startswith(f"{outer}/"):
+            cause = f"lies inside {remote.redact(source)}, which is being copied. Name a place outside it."
+        elif read_manifest(inner) is not None:
+            cause = "is a dataset's or a mixture's own folder. Name the folder that is to hold it."
+        else:
+            return
+        raise ConfigError(f"{remote.redact(self.site.location)} {cause}")
+
+    def _has_state(self) -> bool:
+        return not self._in_bucket and Workspace(Path(self.site.location)).state.is_dir()
+
     def _lock(self) -> None:
-        if not self._locked:
-            self._held.enter_context(Workspace(Path(self.site.location)).locked(self._reporter))
-            self._locked = True
+        self._held.enter_context(Workspace(Path(self.site.location)).locked(self._reporter))
+        self._locked = True
 
     def _hash_foreign_files(self) -> None:
         files = self.inventory.files
@@ -103,9 +115,11 @@ class Transfer:
 
     def _survey(self) -> None:
         """Finds what is missing, and refuses whatever is there and is not the same."""
-        site, inventory = self.site, self.inventory
-        if not self._in_bucket and os.path.lexists(site.location) and not os.path.isdir(site.location):
-            raise ConfigError(f"{site.location} is not a folder. Name a folder to copy into.")
+        inventory = self.inventory
+        self._missing: list[str] = []
+        self._links: list[str] = []  # to be made, which in a bucket means copied
+        if not self._in_bucket:
+            self._survey_parents()
         begun, finished = self._survey_folders()
         self._unfinished = [place for place in inventory.folders if place not in finished]
         for place, files in self._configs.items():
@@ -130,6 +144,15 @@ class Transfer:
                 doubtful.append(place)
         self._streams.each("comparing", self._size(doubtful), self._compare, doubtful)
 
+    def _survey_parents(self) -> None:
+        site, inventory = self.site, self.inventory
+        if os.path.lexists(site.location) and not os.path.isdir(site.location):
+            raise ConfigError(f"{site.location} is not a folder. Name a folder to copy into.")
+        folders = {*inventory.folders, *map(dirname, (*inventory.files, *inventory.links))}
+        for place in sorted({str(each) for folder in folders for each in (folder, *Path(folder).parents)}):
+            if site.holds(place) and not os.path.isdir(site.at(place)):
+                raise self._in_the_way(place)
+
     def _survey_folders(self) -> tuple[set[str], set[str]]:
         """Those that a copy of the same build has begun, and those that hold it."""
         site, begun, finished = self.site, set[str](), set[str]()
@@ -138,8 +161,6 @@ class Transfer:
                 remote.find(site.at(place))  # one listing in place of a request for each file
             elif os.path.realpath(site.at(place)) == folder.location:
                 raise ConfigError(f"{site.at(place)} is the original itself. Name another folder to copy into.")
-            elif site.holds(place) and not os.path.isdir(site.at(place)):
-                raise self._in_the_way(place)
             is_described, mark = self._has(f"{place}/{MANIFEST}", folder.text), f"{place}/{UNFINISHED}"
             if checksum_bytes(folder.text).encode() in (whole(site.at(mark)) or b""):
                 begun.add(place)
@@ -214,8 +235,11 @@ class Transfer:
 
     def run(self) -> None:
         site, inventory, streams = self.site, self.inventory, self._streams
-        if not self._in_bucket:
+        if not self._in_bucket and not self._locked:
+            was_entered = self._has_state()  # by a run or a copy, after the survey began
             self._lock()
+            if was_entered:
+                self._survey()
         marks = {f"{place}/{UNFINISHED}": self._mark(place) for place in self._unfinished}
         self._put(marks)
         self._put(self._tables)

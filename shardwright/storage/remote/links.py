@@ -5,7 +5,7 @@ import posixpath
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from shardwright.storage.faults import damaged
+from shardwright.storage.faults import FaultError, damaged
 from shardwright.storage.remote.urls import redact
 
 LINKS = "links.json"
@@ -24,16 +24,22 @@ def link_table(links: Mapping[str, tuple[str, str | None]]) -> bytes:
 
 
 def parse_links(folder: str, text: bytes) -> dict[str, Link]:
-    """By URL. Another program's file of that name has none. No link leaves its bucket."""
+    """By URL. Another program's file of that name has none."""
     if _KEY.encode() not in text:
         return {}
     scheme, _, bucket, *path = folder.split("/")
     try:
-        return {
-            f"{folder}/{name}": Link(
-                f"{scheme}//{bucket}{posixpath.normpath('/'.join(['', *path, link['target']]))}", link["blake3"]
-            )
-            for name, link in json.loads(text)[_KEY].items()
+        listed = json.loads(text)[_KEY].items()
+        links = {
+            name: (posixpath.normpath(posixpath.join(*path, each["target"])), each["blake3"]) for name, each in listed
         }
     except (ValueError, LookupError, TypeError, AttributeError):
-        raise damaged(redact(f"{folder}/{LINKS}"), "", "it is malformed", "Delete it, and repeat the copy.") from None
+        raise _refused(folder, "it is malformed") from None
+    for name, (key, _) in links.items():
+        if {"", ".."} & {*name.split("/"), *key.split("/")}:
+            raise _refused(folder, f"the link {name!r} lies outside its folder, or leads out of the bucket")
+    return {f"{folder}/{name}": Link(f"{scheme}//{bucket}/{key}", checksum) for name, (key, checksum) in links.items()}
+
+
+def _refused(folder: str, cause: str) -> FaultError:
+    return damaged(redact(f"{folder}/{LINKS}"), "", cause, "Delete it, and repeat the copy.")

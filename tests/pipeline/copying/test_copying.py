@@ -1,12 +1,16 @@
 import json
 import shutil
+from contextlib import ExitStack
 
 import fsspec
 import pytest
 
 import shardwright
-from shardwright.errors import DataError
+from shardwright.core.reporter import Reporter
+from shardwright.errors import ConfigError, DataError
 from shardwright.pipeline.copying import sites
+from shardwright.pipeline.copying.transfer import Transfer
+from shardwright.storage.checksums import checksum_json
 from tests import copies, independent
 from tests.cli.commands import as_json, call
 from tests.copies import read, tree
@@ -144,11 +148,12 @@ def test_a_bucket_is_read_through_its_list_of_links(built, bucket, tmp_path):
         "long/manifest.json",
         "pieces/corpus_00000.bin",
         "late/UNFINISHED",
+        "corpus/trace",
     ],
 )
 def test_nothing_is_replaced(built, tmp_path, name):
     (file := tmp_path / name).parent.mkdir()
-    file.write_bytes(bytes((built / name).stat().st_size if (built / name).exists() else 2))
+    file.write_bytes(bytes((built / name).stat().st_size if (built / name).is_file() else 2))
     before = tree(tmp_path)
     assert f"{file} is in the way" in call("copy", built, tmp_path, status=2).stderr
     assert tree(tmp_path) == before and len([*tmp_path.iterdir()]) == 1
@@ -169,3 +174,62 @@ def test_a_damaged_file_is_not_copied_and_a_rerun_goes_on(built, own, tmp_path):
     (own / "corpus/corpus_00001.bin").unlink()
     assert "corpus_00001.bin" in call("copy", own / "early", tmp_path / "other", status=1).stderr
     assert not (tmp_path / "other").exists()
+
+
+def test_what_is_written_between_the_survey_and_the_lock_is_not_replaced(built, own, tmp_path):
+    (own / "corpus").rename(own / "other")
+    (own / "early").rename(own / "corpus")
+    with ExitStack() as held:
+        transfer = Transfer(str(built / "corpus"), str(tmp_path / "to"), None, Reporter(), held)
+        before = tree(own.rename(tmp_path / "to"))
+        with pytest.raises(ConfigError, match="is in the way"):
+            transfer.run()
+    assert tree(tmp_path / "to") == before
+
+
+def test_a_copy_goes_neither_into_its_original_nor_into_a_dataset(own):
+    before = tree(own)
+    assert "which is being copied" in call("copy", own, own / "backup", status=2).stderr
+    for folder in "corpus", "long":
+        assert "own folder" in call("copy", own / "corpus", own / folder, status=2).stderr
+    assert tree(own) == before
+
+
+def test_relocate_never_names_another_dataset_of_the_same_name(built, tmp_path):
+    shutil.copytree(built / "early", alone := tmp_path / "alone/early")
+    assert "would name" in call("relocate", alone, status=1).stderr
+    for name in "corpus", "pieces":
+        shutil.copytree(built / name, alone.parent / name)
+    shutil.copy(built / "long/corpus_00000.idx", alone.parent / "pieces")
+    assert "pieces/corpus_00000.idx, which is missing or is not" in call("relocate", alone, status=1).stderr
+    assert (alone / "megatron.json").read_bytes() == (built / "early/megatron.json").read_bytes()
+    call("copy", alone, tmp_path / "copy")
+    assert checks("validate", tmp_path / "copy/early")[0] == set()
+
+
+def test_a_manifest_that_names_a_file_elsewhere_is_refused(own, tmp_path):
+    sound = (file := own / "early/manifest.json").read_text()
+    for edit in (
+        lambda manifest, member: manifest["files"][0].update(path="../x"),
+        lambda manifest, member: manifest.update(located=["/x"]),
+        lambda manifest, member: manifest["mixture"]["samples"].update({"/../../x": 1}),
+        lambda manifest, member: manifest["mixture"].pop("sources"),
+        lambda manifest, member: member.update(prefix="../x"),
+        lambda manifest, member: member["files"].update(data="../corpus/corpus_00000.bin"),
+    ):
+        manifest = json.loads(sound)
+        edit(manifest, manifest["mixture"]["sources"][0]["members"][0])
+        del manifest["fingerprint"]
+        file.write_text(json.dumps(manifest | {"fingerprint": checksum_json(manifest)}))
+        assert "names a file elsewhere" in call("copy", own / "early", tmp_path / "to", status=1).stderr
+        assert "names a file elsewhere" in call("validate", own / "early", status=1).stdout
+    assert not (tmp_path / "to").exists()
+
+
+def test_a_list_of_links_that_leads_elsewhere_is_refused(built, bucket, tmp_path):
+    call("copy", built / "pieces", bucket)
+    sound = json.loads(sites.whole(table := f"{bucket}/pieces/links.json"))["shardwright_links"]
+    for name, target in ("../x", "../corpus/x"), ("x", "../../../release/x"), ("x", "/release/x"):
+        links = sound | {name: {"target": target, "blake3": None}}
+        fsspec.filesystem("memory").pipe(table, json.dumps({"shardwright_links": links}).encode())
+        assert f"the link {name!r} lies outside" in call("copy", bucket, tmp_path / "to", status=1).stderr
