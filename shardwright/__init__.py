@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from shardwright.reading.mixtures.sampling import samples
     from shardwright.reading.returnn.dataset import MegatronDataset
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = ["Document", "Error", "MegatronDataset", "Pipeline", "collate", "open", "samples", "steps"]
 
 # Loaded on first use, so that a training job never imports what only a pipeline needs.

@@ -84,3 +84,17 @@ def test_what_its_release_did_not_record_counts_from_the_first_run_on(custom, fi
     assert run(custom) == [("up-to-date", 0)] * 2
     edit(custom / file, old, new)
     assert run(custom)[0] == ("built", 2)
+
+
+def test_phases_keep_their_samples_their_lock_and_what_they_saw(tmp_path):
+    root = shutil.copytree(V1 / "phases", tmp_path / "phases", symlinks=True)
+    whole = shardwright.samples(root / "stored/later", whole_run=True)
+    given = [token for sample in whole for token in sample["input_ids"].tolist()]
+    assert given == [*range(17, 21), *range(13, 17), *range(33, 37), *range(7, 11), *range(27, 31), 11, 12, 21, 22]
+    assert shardwright.samples(root / "stored/later").fingerprint == "d451b95428da21f4e80c7825b632368f"
+    assert {step["status"] for step in as_json("run", root / "pipeline.yaml", "--locked")["steps"]} == {"up-to-date"}
+    with (root / "pipeline.yaml").open("a") as file:
+        file.write("  - {type: read-dataset, input: corpus, sequence_length: 4, token_budget: 12, after: later}\n")
+    run(root)
+    rest = [token for sample in shardwright.samples(root / "stored/mixture") for token in sample["input_ids"].tolist()]
+    assert sorted(given + rest) == list(range(1, 37))
