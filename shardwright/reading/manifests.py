@@ -126,7 +126,7 @@ def _change_beneath(location: str, link: dict[str, Any]) -> str | None:
 
 
 def _dataset_of(file: str) -> str:
-    return os.path.dirname(file).removesuffix("/trace")
+    return os.path.dirname(file).removesuffix("/attributes" if file.endswith(".parquet") else "/trace")
 
 
 def recorded_checksum(file: str, folder: str | None = None) -> str | None:

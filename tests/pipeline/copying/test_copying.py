@@ -233,3 +233,7 @@ def test_a_list_of_links_that_leads_elsewhere_is_refused(built, bucket, tmp_path
         links = sound | {name: {"target": target, "blake3": None}}
         fsspec.filesystem("memory").pipe(table, json.dumps({"shardwright_links": links}).encode())
         assert f"the link {name!r} lies outside" in call("copy", bucket, tmp_path / "to", status=1).stderr
+
+
+def test_a_copied_view_with_attributes_is_the_same_by_fingerprint(built, own):
+    assert "by fingerprint" in call("diff", built / "pieces", own / "pieces").stdout
