@@ -27,15 +27,26 @@ from shardwright.schemas.manifest import ShardRecord
 from shardwright.steps.convert.examine import excerpts
 from shardwright.steps.convert.regrouping import joined, paired, parted
 
+_SYNC_BYTES = 16 << 20
+
 
 class _SyncingWriter(ShardWriter):
-    def sync_behind(self, thread: ThreadPoolExecutor, last: Future[None] | None) -> Future[None]:
-        """Keep the disk busy while the next tokens are copied, so that little is left for `seal` to wait for."""
-        if last and not last.done():
-            return last
-        if last:
-            last.result()  # the kernel reports a failed write only once
-        return thread.submit(os.fsync, self._data.fileno())
+    """Keeps the disk busy while the next tokens are copied, so that little is left for `seal` to wait for."""
+
+    _syncing: Future[None] | None = None
+    _unsynced = 0
+
+    def syncing_behind(self, thread: ThreadPoolExecutor, blocks: Iterable[Array]) -> Iterator[Array]:
+        for block in blocks:
+            if self._unsynced >= _SYNC_BYTES and (self._syncing is None or self._syncing.done()):
+                self.wait()
+                self._syncing, self._unsynced = thread.submit(os.fsync, self._data.fileno()), 0
+            self._unsynced += block.nbytes
+            yield block
+
+    def wait(self) -> None:
+        if self._syncing:
+            self._syncing.result()  # the kernel reports a failed write only once
 
 
 @dataclass(frozen=True)
@@ -62,17 +73,17 @@ class Rewrite(Task[Rewritten]):
 
     def run(self) -> Rewritten:
         sealed, whole_pairs = self._write(self.ref.open())
-        files = [record_file(self.folder, file, self.threads) for file in sealed.files]
-        record = ShardRecord.model_validate(
-            vars(sealed) | {"name": self.ref.name, "split": self.ref.split, "files": files}
-        )
-        written = record.ref(self.folder, self.format)
-        for difference in self._differences(self.ref.open(check=False), written.open()):
-            raise RunError(
-                f"{self.ref.name}: what was written differs from {self.ref.data} in its {difference}, so nothing was "
-                "committed. Check that the input is not being changed and that the disk is sound, and run again."
-            )
-        return Rewritten(record, whole_pairs)
+        written = ShardRef.stored(self.folder, self.format, self.ref.name, self.ref.split, sealed.files)
+        with ThreadPoolExecutor(1) as side:  # the comparison uses only one core
+            files = side.map(lambda file: record_file(self.folder, file, max(self.threads - 1, 1)), sealed.files)
+            for difference in self._differences(self.ref.open(check=False), written.open()):
+                raise RunError(
+                    f"{self.ref.name}: what was written differs from {self.ref.data} in its {difference}, so nothing "
+                    "was committed. Check that the input is not being changed and that the disk is sound, and run "
+                    "again."
+                )
+        described = vars(sealed) | {"name": self.ref.name, "split": self.ref.split, "files": list(files)}
+        return Rewritten(ShardRecord.model_validate(described), whole_pairs)
 
     def _shaped(self, documents: Documents) -> Documents:
         if self.unit:
@@ -86,22 +97,19 @@ class Rewrite(Task[Rewritten]):
         return {} if self.drop_sections else {key: found for key, found in excerpts(shard).items() if found}
 
     def _write(self, source: Shard) -> tuple[Sealed, int]:
-        whole_pairs, syncing = 0, None
+        whole_pairs = 0
         writer = _SyncingWriter(self.folder, self.ref.name, self.format, self.dtype)
         name = attributes_name(self.ref.name)
         values = AttributeWriter(self.folder / name, self.attributes) if self.attributes else None
         with writer, ThreadPoolExecutor(1) as side:
-            for number, batch in enumerate(lazy_batches(source)):
-                if number:
-                    syncing = writer.sync_behind(side, syncing)
+            for batch in lazy_batches(source):
                 if self.unit == "sequence":
                     whole_pairs += int((paired(batch.outline) & (np.diff(batch.outline.bounds) > 1)).sum())
                 if len(shaped := self._shaped(batch.outline)):
-                    writer.append(shaped, batch.blocks())
+                    writer.append(shaped, writer.syncing_behind(side, batch.blocks()))
                     if values:
                         values.append(shaped.origins, shaped.by_document.lengths, shaped.attributes)
-            if syncing:
-                syncing.result()
+            writer.wait()
             sealed = writer.seal({key: excerpt.write for key, excerpt in self._sections(source).items()}, self.shared)
         if values:
             values.finish()
