@@ -30,6 +30,7 @@ class Lineage:
         self._ids = {each.folder: each.name for each in found}
         self._known = {each.manifest.fingerprint: each.folder for each in found if each.manifest}
         self._documents: dict[str, int] = {}  # by id, of the datasets that are begun
+        self._from_text: set[str] = set()  # the ids of those with no opened corpus beneath them
         for each in found:
             if each.folder and (manifest := each.manifest or manifest_at(each.folder)):
                 if not each.manifest:
@@ -48,8 +49,10 @@ class Lineage:
         if id in self._documents or not manifest.settings:
             return id
         self._documents[id] = manifest.documents
-        stored = [self._input(folder, name, fingerprint) for name, fingerprint in manifest.inputs.items()]
+        stored = [self._input(folder, manifest, name) for name in manifest.inputs]
         inputs, dropped = [given for given, _ in stored], Counter(manifest.dropped)
+        if self._from_text.issuperset(inputs):
+            self._from_text.add(id)
         chains, files = _chains(manifest.settings[:-1]), iter(_source_files(folder, manifest))
         ids = dict(zip(manifest.inputs, inputs, strict=True))
         rewritten = {ids.get(str(chain[0].settings.get("input"))) for chain in chains if chain[0].type != "source"}
@@ -85,10 +88,13 @@ class Lineage:
         )
         return id
 
-    def _input(self, folder: str, name: str, fingerprint: str) -> tuple[str, str]:
+    def _input(self, folder: str, reader: Manifest, name: str) -> tuple[str, str]:
+        fingerprint = reader.inputs[name]
         at = self._known.get(fingerprint) or f"{dirname(folder)}/{basename(name)}"
         if at != folder and (manifest := manifest_at(at)) and (id := self._dataset(at, manifest)) in self.steps:
-            return id, "" if manifest.fingerprint == fingerprint else f"{id} may have changed since this was built."
+            # A copy of opened data records the hash of that data too, so its fingerprint can't be compared.
+            changed = manifest.fingerprint != fingerprint and (id in self._from_text or any(reader.every_link()))
+            return id, f"{id} may have changed since this was built." if changed else ""
         id = f"{name}@{fingerprint[:12]}"
         self.steps.setdefault(id, StepFacts(id, name, "open", note="The manifest does not record where it lies."))
         return id, ""

@@ -126,6 +126,17 @@ def test_an_input_that_was_rebuilt_since(copy, inspect):
     assert "code may have changed since this was built" in inspect(copy / "windows")
 
 
+def test_a_copy_of_a_view_over_opened_data_is_not_said_to_be_stale(built, tmp_path, inspect):
+    project = Project(tmp_path)
+    project.steps(
+        {"type": "open", "path": str(built.build / "web")},
+        {"type": "reindex", "name": "long", "drop_shorter_than": 2},
+        {"type": "convert", "name": "copied"},
+    ).run(workers=1)
+    assert project.manifest("copied")["inputs"]["long"] != project.manifest("long")["fingerprint"]
+    assert "may have changed" not in inspect(project.build)
+
+
 @pytest.mark.parametrize("length", [4, 12])
 def test_an_edge_that_skips_steps_goes_around_them(length):
     chain = [StepFacts(str(n), "", "", [str(n - 1)] if n else []) for n in range(length)]
