@@ -17,28 +17,26 @@ from shardwright.core.journal import Journal
 from shardwright.core.reporter import Estimate, Reporter, StepResult
 from shardwright.core.side_sources import SIDE_FILES, identify_files
 from shardwright.core.stream import Stream
-from shardwright.core.traits import Traits
 from shardwright.errors import ConfigError, RunError, SetbackError
-from shardwright.pipeline import commit, phases, staleness
+from shardwright.pipeline import commit, last_build, phases, staleness
 from shardwright.pipeline.beneath import DataBeneath
 from shardwright.pipeline.file.definition import Node
 from shardwright.pipeline.frozen import is_frozen, renew_configs
 from shardwright.pipeline.fusing import FusedSteps
 from shardwright.pipeline.neighbours import Neighbours
-from shardwright.pipeline.plan import Planned
-from shardwright.reading.manifests import MANIFEST, file_faults
+from shardwright.pipeline.plan import Planned, StepInputs, fingerprints_of
 from shardwright.runners.base import Runner, usable_cores
 from shardwright.runners.choosing import stop_leftovers
 from shardwright.runners.dispatch import Dispatcher
 from shardwright.runners.local import LocalRunner
 from shardwright.runners.workspace import ReadOnlyError, StepDirs, Workspace
-from shardwright.schemas.manifest import FileRecord, Manifest, StepRecord
+from shardwright.schemas.manifest import FileRecord, Manifest
 from shardwright.storage.checksums import checksum_json
 
 if TYPE_CHECKING:
     from shardwright.pipeline.estimating import Estimator
 
-Inputs = list[Stream | StoredDataset]
+_STAGED = "the last run built it, but did not finish moving it into place"
 
 
 class RunLoop:
@@ -148,9 +146,9 @@ class RunLoop:
             return given.origin
         return self._given[given.origin].through(given.stages) if given.origin in self._given else given.origin
 
-    def _passing_step(self, step: PassingStep, planned: Planned, inputs: Inputs) -> StoredDataset:
+    def _passing_step(self, step: PassingStep, planned: Planned, inputs: StepInputs) -> StoredDataset:
         name = planned.node.name
-        journal = Journal(self._workspace.state / "passed" / checksum_json([name, *_fingerprints(inputs)]))
+        journal = Journal(self._workspace.state / "passed" / checksum_json([name, *fingerprints_of(inputs)]))
         context = StepContext(name, inputs, journal, self._work, self._digests, self._reporter)
         if self._dry and step.step_checks:
             return context.datasets[0]
@@ -166,7 +164,7 @@ class RunLoop:
         settings = own.settings | {SIDE_FILES: identify_files(planned.side_sources, self._digests)}
         return replace(planned, records=[*before, planned.node.record(settings)])
 
-    def _fully_hashed(self, inputs: Inputs) -> Inputs:
+    def _fully_hashed(self, inputs: StepInputs) -> StepInputs:
         return [
             replace(given, fingerprint=checksum_json([given.fingerprint, digests]), unhashed=())
             if isinstance(given, StoredDataset)
@@ -176,19 +174,20 @@ class RunLoop:
             for given in inputs
         ]
 
-    def _writing_step(self, planned: Planned, inputs: Inputs, dirs: StepDirs) -> StepResult:
+    def _writing_step(self, planned: Planned, inputs: StepInputs, dirs: StepDirs) -> StepResult:
         node = planned.node
-        completed = commit.awaited(dirs, _fingerprints(inputs), self._digests) and not is_frozen(dirs.folder)
+        completed = commit.awaited(dirs, fingerprints_of(inputs), self._digests) and not is_frozen(dirs.folder)
         if not self._dry:
             if completed:
                 self._commit(dirs)
             commit.abandon(dirs, self._digests)
         elif completed and not planned.forced:
             return StepResult(node.name, node.type, "would-build", _STAGED, 0, dirs.folder, None)
-        last, reasons = self._compare(planned, inputs, dirs)
+        last, reasons = last_build.compare(planned, inputs, dirs, self._digests, self._reporter, self._dry)
         beneath = DataBeneath(_read_unhashed(node, inputs), dirs, self._digests)
         if last and last.manifest and not reasons:
-            reasons = list(beneath.changes(last.manifest)) or self._unstored(planned, last.manifest)
+            reasons = list(beneath.changes(last.manifest))
+            reasons = reasons or last_build.unstored(planned, last.manifest, self._reporter)
         if last and last.manifest and not reasons:
             self._give(node, last, inputs)
             self._remember(dirs, last.manifest, beneath)
@@ -211,16 +210,6 @@ class RunLoop:
         self._remember(dirs, manifest, beneath)
         self._give(node, StoredDataset.from_manifest(planned.traits, dirs.folder, manifest), inputs)
         return StepResult(node.name, node.type, "built", reason, rows_read, dirs.folder, manifest)
-
-    def _unstored(self, planned: Planned, old: Manifest) -> list[str]:
-        """Earlier releases stored no attributes. They are worth a rebuild, unless it would tokenize again."""
-        codes = [planned.code, *(stage.code for each in planned.fused for stage in each.stages)]
-        names = [name for code in codes if code for name in code.added.names if name not in old.attributes]
-        reasons = [f"an earlier release did not store the attribute {name!r}" for name in dict.fromkeys(names)]
-        if reasons and planned.streams:
-            remedy = f"To tokenize again and store it, run with --force {planned.node.name}."
-            self._reporter.warn(f"{planned.node.name}: {staleness.summary(reasons)}. {remedy}")
-        return [] if planned.streams else reasons
 
     def _commit(self, dirs: StepDirs) -> None:
         self._neighbours.refuse_commit(dirs)
@@ -247,56 +236,15 @@ class RunLoop:
         ]
         return [dataset for dataset in built if not changed_modules(dataset.modules(), planned.base)]
 
-    def _upgraded(self, planned: Planned, old: Manifest) -> list[StepRecord]:
-        """The last build's settings, as this release spells them."""
-        formers = [former for each in planned.fused for former in each.formers if former.record in old.settings]
-        for former in formers if not self._dry else ():
-            if warning := former.adopt():
-                self._reporter.warn(warning)
-        records = list(old.settings)
-        for former in formers:  # in order, since two steps may have differed only in a secret
-            if former.record in records:
-                records[records.index(former.record)] = former.current
-        return records
-
-    def _give(self, node: Node, stored: StoredDataset, inputs: Inputs) -> None:
+    def _give(self, node: Node, stored: StoredDataset, inputs: StepInputs) -> None:
         beneath = (file for given in inputs if isinstance(given, StoredDataset) for file in given.unhashed)
         self._given[node] = replace(stored, unhashed=tuple(beneath))
         self._finished.append(stored)
 
-    def _compare(self, planned: Planned, inputs: Inputs, dirs: StepDirs) -> tuple[StoredDataset | None, list[str]]:
-        """The last build, if it can be read, and the reasons to build anew."""
-        old = commit.last_build(dirs)
-        if old is None or not dirs.folder.exists():
-            return None, [_UNFINISHED if dirs.building.exists() or commit.is_marked(dirs) else "it was never built"]
-        if planned.forced:
-            return None, ["it was forced"]
-        if dirs.forced and not is_frozen(dirs.folder):
-            return None, ["it was forced, and the last run did not finish it"]
-        reasons = list(staleness.changed_settings(self._upgraded(planned, old), planned.records))
-        reasons += staleness.changed_datasets(old.inputs, _fingerprints(inputs))
-        if commit.is_marked(dirs):
-            return None, reasons or [_UNFINISHED]
-        faults = self._digests.altered_outputs(dirs.folder, old.every_file())
-        for link in old.every_link():
-            if any(file_faults(str(dirs.folder), [link.model_dump()])):
-                faults[link.path] = "no longer leads to the same file"
-        last = StoredDataset.from_manifest(planned.traits, dirs.folder, old, frozenset(faults))
-        reasons += staleness.changed_loaded_modules(last.modules(), planned.base)
-        reasons = reasons or list(staleness.overstated_tokenizer(old, _traits(planned, inputs)))
-        if any(isinstance(given, Stream) or given.is_decoded for given in inputs):
-            reasons = reasons or list(staleness.changed_tokenizer(old, _traits(planned, inputs), inputs))
-        if planned.streams:
-            reasons += staleness.changed_files(last, planned.streams, self._digests)
-        manifest = dirs.folder / MANIFEST
-        if commit.read_manifest(dirs.folder) is None:
-            faults[MANIFEST] = "was altered" if manifest.exists() else "is missing"
-        return last, reasons + [f"{dirs.folder.name}/{name} {fault}" for name, fault in faults.items()]
-
     def _build(
-        self, planned: Planned, inputs: Inputs, dirs: StepDirs, last: StoredDataset | None, beneath: DataBeneath
+        self, planned: Planned, inputs: StepInputs, dirs: StepDirs, last: StoredDataset | None, beneath: DataBeneath
     ) -> tuple[Manifest, int]:
-        step, fingerprints = planned.node.step, _fingerprints(inputs)
+        step, fingerprints = planned.node.step, fingerprints_of(inputs)
         assert isinstance(step, WritingStep)
         # The receipts of work on stored data may hold paths, so they don't outlast a move.
         places = [
@@ -310,7 +258,7 @@ class RunLoop:
         self._neighbours.begun(dirs)
         job = Job(
             name=planned.node.name,
-            traits=_traits(planned, inputs),
+            traits=planned.traits_from(inputs),
             output=dirs.output,
             folder=dirs.folder,
             staging=dirs.staging,
@@ -338,20 +286,6 @@ class RunLoop:
         return manifest, job.rows_read
 
 
-_UNFINISHED = "the last run did not finish it"
-_STAGED = "the last run built it, but did not finish moving it into place"
-
-
-def _fingerprints(inputs: Inputs) -> dict[str, str]:
-    return {given.name: given.fingerprint for given in inputs if isinstance(given, StoredDataset)}
-
-
-def _traits(planned: Planned, inputs: Inputs) -> Traits:
-    """Those of the step's output, from its inputs as they were built."""
-    assert isinstance(planned.node.step, WritingStep)
-    return planned.node.step.derive_traits(planned.node.name, [given.traits for given in inputs])
-
-
 def _record_modules(planned: Planned, job: Job, last: StoredDataset | None) -> list[FileRecord]:
     for former in (former for each in planned.fused for former in each.formers):
         if last and last.manifest and former.record in last.manifest.settings:  # its tokens may have been reused
@@ -366,7 +300,7 @@ def _copies(node: Node) -> bool:
     return isinstance(node.step, WritingStep) and node.step.step_copies_tokens
 
 
-def _read_unhashed(node: Node, inputs: Inputs) -> list[str]:
+def _read_unhashed(node: Node, inputs: StepInputs) -> list[str]:
     assert isinstance(node.step, WritingStep)
     stored = [given for given in inputs if isinstance(given, StoredDataset)] if node.step.reads_tokens() else []
     return [file for given in stored for file in given.unhashed]

@@ -29,6 +29,8 @@ from shardwright.storage.hub_commits import HubCommits
 if TYPE_CHECKING:
     from shardwright.core.custom.code import UserCode
 
+StepInputs = list[Stream | StoredDataset]
+
 
 @dataclass(frozen=True)
 class Planned:
@@ -62,6 +64,15 @@ class Planned:
                 for node, record in zip(nodes, self.records, strict=True)
             ]
         )
+
+    def traits_from(self, inputs: StepInputs) -> Traits:
+        """Those of what it writes, from its inputs as they were built."""
+        assert isinstance(self.node.step, WritingStep)
+        return self.node.step.derive_traits(self.node.name, [given.traits for given in inputs])
+
+
+def fingerprints_of(inputs: StepInputs) -> dict[str, str]:
+    return {given.name: given.fingerprint for given in inputs if isinstance(given, StoredDataset)}
 
 
 def _streaming_to(last: Node) -> list[Node]:

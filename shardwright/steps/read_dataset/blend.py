@@ -1,6 +1,7 @@
 """How much each input gives to a mixture."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
@@ -77,6 +78,19 @@ def weighted(sources: Sequence[MixtureInput], shares: Mapping[str, float] | None
         else source
         for source in sources
     ]
+
+
+def sample_counts(sources: Sequence[MixtureInput], token_budget: int | None, length: int) -> dict[str, int]:
+    counts = Counter[str]()
+    for source in sources:
+        counts.update({split: portion.samples for split, portion in source.portions.items()})
+    if token_budget and TRAIN in counts:
+        counts[TRAIN] = token_budget // length
+    return {split: counts[split] for split in sorted(counts, key=lambda split: (split != TRAIN, split))}
+
+
+def remainder_tokens(sources: Sequence[MixtureInput]) -> int:
+    return sum(portion.remainder for source in sources for portion in source.portions.values())
 
 
 def warnings(blend: Blend) -> Iterator[str]:

@@ -1,7 +1,8 @@
 """Makes one shard a member of a mixture: its links and its table of samples."""
 
 import os
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -20,9 +21,11 @@ from shardwright.formats.shard import Shard
 from shardwright.formats.sliced import SlicedShard
 from shardwright.reading.mixtures.history import Tier
 from shardwright.reading.mixtures.mixture import Member
-from shardwright.reading.refs import MASK, NUMBERS, SPANS_INDEX, TRACE, ShardRef
+from shardwright.reading.refs import MASK, NUMBERS, SPANS_INDEX, TRACE, TRAIN, ShardRef
 from shardwright.schemas.manifest import FileRecord, LinkRecord
+from shardwright.steps.read_dataset.after import Past
 from shardwright.steps.read_dataset.best_fit import best_fit
+from shardwright.steps.read_dataset.dividing import InputShard
 from shardwright.trainers.compatibility import obstacles
 from shardwright.writers.views.writer import ViewFolder
 
@@ -110,6 +113,20 @@ class PackShard(Task[tuple[Member, FileRecord, list[LinkRecord]]]):
 
     def describe(self) -> str:
         return f"packing {self.ref.name}"
+
+
+def packing_tasks(
+    place: ViewFolder, shards: Sequence[InputShard], past: Past, packing: str, length: int, preference: bool
+) -> Iterator[PackShard]:
+    before = Counter[tuple[str, str, int]]()  # tokens, by input, split and tier
+    before.update({(name, TRAIN, 1): history.unseen for name, history in past.histories.items()})
+    for shard in shards:
+        tiers = past.tiers.get(shard.stem, ())
+        counts = [tier.tokens for tier in tiers] or [shard.tokens]
+        sizes = {(shard.input, shard.ref.split, tier): count for tier, count in enumerate(counts)}
+        starts = tuple(before[key] for key in sizes)
+        yield PackShard(place, shard.ref, shard.stem, packing, length, preference, starts, tiers)
+        before.update(sizes)
 
 
 def _obstacles(shard: Shard) -> dict[str, str]:

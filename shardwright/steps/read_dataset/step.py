@@ -1,7 +1,6 @@
 """`read-dataset`: datasets to a mixture, with samples and trainer configs."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
@@ -10,19 +9,19 @@ from pydantic import Field, field_validator
 
 from shardwright.core.dataset import StoredDataset
 from shardwright.core.job import Job, WritingStep
-from shardwright.core.measure import Measured, measure
+from shardwright.core.measure import measure
 from shardwright.core.step import Kind, Scope
 from shardwright.core.traits import Traits, merged
-from shardwright.errors import DataError, SettingError
+from shardwright.errors import SettingError
 from shardwright.reading.mixtures.history import OWN_ORDER
-from shardwright.reading.mixtures.mixture import Blend, Mixture, MixtureInput
-from shardwright.reading.refs import TRAIN
+from shardwright.reading.mixtures.mixture import Blend, Mixture
 from shardwright.schemas.fields import Length, PositiveCount, PositiveLength, Weight
-from shardwright.schemas.manifest import Manifest, TokenizerRecord
+from shardwright.schemas.manifest import Manifest
 from shardwright.steps.read_dataset import blend, phase_warnings, real_tokenizer, rebuilds
-from shardwright.steps.read_dataset.after import NO_PAST, After, Past, find_past
+from shardwright.steps.read_dataset.after import NO_PAST, After, find_past
 from shardwright.steps.read_dataset.dividing import InputShard
-from shardwright.steps.read_dataset.packing import PackShard
+from shardwright.steps.read_dataset.layout import as_measured, choose_layout
+from shardwright.steps.read_dataset.packing import packing_tasks
 from shardwright.steps.read_dataset.tier_index import with_tier_indexes
 from shardwright.storage.locations import is_url
 from shardwright.trainers import nanotron
@@ -184,7 +183,7 @@ class ReadDataset(WritingStep):
         traits = replace(merged(name, inputs), max_tokens=None, windows=False)
         if self._gives_tokenizer():
             real_tokenizer.check_inputs(inputs)
-        packing, preference, _ = self._layout(inputs, traits.likely_tokenizer)
+        packing, preference, _ = choose_layout(inputs, traits.likely_tokenizer, self.packing, self.pad)
         return traits.sampled(self.sequence_length, packing, preference)
 
     def build(self, job: Job) -> Manifest:
@@ -193,8 +192,8 @@ class ReadDataset(WritingStep):
         for_trainers = real_tokenizer.for_megatron(job, blended) if self._gives_tokenizer() else []
         names = self.input_names() or [job.datasets[0].name]  # as written: an `each` key is not its dataset's name
         measured = {name: measure(dataset, job.work) for name, dataset in zip(names, blended, strict=True)}
-        inputs = [_as_measured(*each) for each in measured.items()]
-        packing, preference, pad = self._layout(inputs, job.traits.likely_tokenizer)
+        inputs = [as_measured(*each) for each in measured.items()]
+        packing, preference, pad = choose_layout(inputs, job.traits.likely_tokenizer, self.packing, self.pad)
         shards = [(name, shard) for name, own in measured.items() for shard in own]
         stems = blend.stems([f"{name}__{shard.ref.name}" for name, shard in shards])
         named = [
@@ -202,7 +201,7 @@ class ReadDataset(WritingStep):
         ]
         batch = None if self._without_megatron() else self.global_batch_size
         past = find_past(job, self._after(), named, self.partial == "drop", batch) if self._after() else NO_PAST
-        tasks = list(self._tasks(job, named, past, packing, preference))
+        tasks = list(packing_tasks(view_folder(job), named, past, packing, self.sequence_length, preference))
         members, tables, links = zip(*job.run_all("packing", tasks), strict=True)
         sources = [
             blend.source_of(name, own, self.sequence_length, packing == "concatenate", past.histories.get(name))
@@ -217,7 +216,7 @@ class ReadDataset(WritingStep):
             pad=pad,
             preference=preference,
             partition_epoch=self.partition_epoch,
-            samples=self._samples(sources),
+            samples=blend.sample_counts(sources, self.token_budget, self.sequence_length),
             sources=blend.weighted(sources, self._weights()),
             trainers=self._trainers(),
             validation_sets=self.validation_sets,
@@ -229,7 +228,7 @@ class ReadDataset(WritingStep):
         if nanotron.needs_tokenizer(record):
             for_trainers += real_tokenizer.for_nanotron(job, blended)
         files, attached = attach_tokenizer(job)
-        dtypes, remainder = {member.dtype for member in members}, _remainder(sources)
+        dtypes, remainder = {member.dtype for member in members}, blend.remainder_tokens(sources)
         manifest = Manifest(
             format="mixture",
             dtype=dtypes.pop() if len(dtypes) == 1 else "mixed",
@@ -251,59 +250,6 @@ class ReadDataset(WritingStep):
             job.reporter.warn(warning)
         rebuilds.note_replaced(mixture)
         return manifest
-
-    def _layout(self, inputs: Sequence[Traits], tokenizer: TokenizerRecord | None) -> tuple[str, bool, int | None]:
-        """The packing to use, whether the samples are preference pairs, and the ID that pads them."""
-        pairs = [given.name for given in inputs if given.has_pairs]
-        spans = [given.name for given in inputs if given.span_kinds]
-        if pairs and (others := [given.name for given in inputs if not given.has_pairs]):
-            raise SettingError(
-                "input",
-                f"{pairs[0]!r} holds preference pairs and {others[0]!r} does not, so their samples would have "
-                "different keys. Give each its own read-dataset step.",
-            )
-        if spans and self.packing == "concatenate":
-            raise SettingError(
-                "packing",
-                f"{spans[0]!r} has spans, and `packing: concatenate` would cut its documents, which is never done. "
-                "Use `packing: best-fit`, and set tokenize.max_tokens so that each document fits a sample.",
-            )
-        automatic = "best-fit" if spans else "concatenate"
-        packing = "none" if pairs else automatic if self.packing == "auto" else self.packing
-        return packing, bool(pairs), self._pad(tokenizer, needed=packing != "concatenate" and not pairs)
-
-    def _pad(self, tokenizer: TokenizerRecord | None, needed: bool) -> int | None:
-        pad = self.pad if self.pad is not None else tokenizer.end_marker if tokenizer else None
-        if pad is None and needed:
-            raise SettingError(
-                "pad", "the inputs' end marker is not known. Give an ID, or `open` them with `tokenizer`."
-            )
-        if pad is not None and tokenizer and pad >= tokenizer.vocab_size:
-            raise SettingError("pad", f"{pad} is outside the vocabulary of {tokenizer.vocab_size:,} IDs.")
-        return pad
-
-    def _tasks(
-        self, job: Job, shards: Sequence[InputShard], past: Past, packing: str, preference: bool
-    ) -> Iterator[PackShard]:
-        before = Counter[tuple[str, str, int]]()  # tokens, by input, split and tier
-        before.update({(name, TRAIN, 1): history.unseen for name, history in past.histories.items()})
-        for shard in shards:
-            tiers = past.tiers.get(shard.stem, ())
-            counts = [tier.tokens for tier in tiers] or [shard.tokens]
-            sizes = {(shard.input, shard.ref.split, tier): count for tier, count in enumerate(counts)}
-            starts = tuple(before[key] for key in sizes)
-            yield PackShard(
-                view_folder(job), shard.ref, shard.stem, packing, self.sequence_length, preference, starts, tiers
-            )
-            before.update(sizes)
-
-    def _samples(self, sources: Sequence[MixtureInput]) -> dict[str, int]:
-        counts = Counter[str]()
-        for source in sources:
-            counts.update({split: portion.samples for split, portion in source.portions.items()})
-        if self.token_budget and TRAIN in counts:
-            counts[TRAIN] = self.token_budget // self.sequence_length
-        return {split: counts[split] for split in sorted(counts, key=lambda split: (split != TRAIN, split))}
 
     def _with_configs(self, job: Job, manifest: Manifest, record: Blend, shards: Sequence[InputShard]) -> Manifest:
         for warning in blend.warnings(record):
@@ -336,19 +282,3 @@ class ReadDataset(WritingStep):
 
     def located_files(self, manifest: Manifest, folder: Path, output: Path) -> dict[str, bytes]:
         return {name: data for config in self._configs(manifest, folder, output) for name, data in config.files.items()}
-
-
-def _remainder(sources: Sequence[MixtureInput]) -> int:
-    return sum(portion.remainder for source in sources for portion in source.portions.values())
-
-
-def _as_measured(name: str, shards: Sequence[Measured]) -> Traits:
-    """An input's spans, now that every index has been read."""
-    if not any(shard.tokens for shard in shards):
-        raise DataError(f"{name!r} has no tokens. Leave that input out.")
-    if sections := [section for shard in shards for section in shard.sections]:
-        raise DataError(
-            f"{name!r} has {sections[0]}, which samples would leave out. "
-            "To do without, put a `convert` step with drop_sections: true first."
-        )
-    return Traits(name=name, span_kinds=tuple({kind for shard in shards for kind in shard.span_kinds}))
