@@ -155,14 +155,14 @@ def _field(text: str) -> str:
 def _lines(outlines: Iterable[Documents]) -> Iterator[bytes]:
     total = 0
     for batch in outlines:
-        origins, edges = batch.origins, (batch.by_document.offsets + total).tolist()
+        origins, edges = batch.origins, list(map(str, (batch.by_document.offsets + total).tolist()))
         sources = [_field(label.removesuffix(":")) for label in origins.labels]
         ids = origins.all_ids()
         ids = list(map(_field, ids)) if _QUOTED.search("".join(ids)) else ids
         columns = edges, edges[1:], ids, origins.label.tolist(), origins.row.tolist()
-        lines = (f"{a},{b},{id},{sources[label]},{row}\n" for a, b, id, label, row in zip(*columns, strict=False))
+        lines = [f"{a},{b},{id},{sources[label]},{row}\n" for a, b, id, label, row in zip(*columns, strict=False)]
         yield "".join(lines).encode(errors="backslashreplace")
-        total = edges[-1]
+        total = int(edges[-1])
 
 
 def write(file: IO[bytes], outlines: Iterable[Documents]) -> None:
