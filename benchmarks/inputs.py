@@ -7,6 +7,7 @@ import random
 import string
 import subprocess
 import sys
+import zlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from importlib.metadata import distribution
@@ -76,7 +77,7 @@ class Inputs:
             with corpus.open("rb") as file:
                 return file.readlines(int(megabytes * 1e6))
 
-        return self._derive(f"{corpus.stem}-{megabytes:g}mb.jsonl", lines)
+        return self._derive(f"{_stem(corpus)}-{megabytes:g}mb.jsonl", lines)
 
     def pieces(self, corpus: Path) -> Path:
         """A folder with the corpus cut into one file for each core, for peers that share out whole files."""
@@ -92,11 +93,11 @@ class Inputs:
 
     def tenfold(self, corpus: Path) -> Path:
         """The corpus and nine copies with their letters swapped. Plain copies would add nothing to a word cache."""
-        return self._derive(f"{corpus.stem}-tenfold.jsonl", lambda: _copies(corpus, [None, *range(9)]))
+        return self._derive(f"{_stem(corpus)}-tenfold.jsonl", lambda: _copies(corpus, [None, *range(9)]))
 
     def respelled(self, corpus: Path) -> Path:
         """The first of those nine copies."""
-        return self._derive(f"{corpus.stem}-respelled.jsonl", lambda: _copies(corpus, [0]))
+        return self._derive(f"{_stem(corpus)}-respelled.jsonl", lambda: _copies(corpus, [0]))
 
     def tokenizer(self, name: str) -> TokenizerFile:
         """A local file, so that no timed run waits for the hub."""
@@ -110,7 +111,7 @@ class Inputs:
         return TokenizerFile(Path(hf_hub_download(repository, "tokenizer.json")), eos)
 
     def _cut(self, corpus: Path, kind: str, count: int, suffix: str, pack: Callable[[list[bytes]], bytes]) -> Path:
-        folder = self.scratch / f"{corpus.stem}-{kind}"
+        folder = self.scratch / f"{_stem(corpus)}-{kind}"
         if not folder.exists():
             folder.mkdir()
             with corpus.open("rb") as file:
@@ -126,6 +127,11 @@ class Inputs:
                 file.writelines(content())
             partial.rename(path)
         return path
+
+
+def _stem(corpus: Path) -> str:
+    """What is derived outlasts a case, and two cases may give their own corpora the same name."""
+    return f"{corpus.stem}-{zlib.crc32(bytes(corpus)):08x}"
 
 
 def _as_parquet(lines: list[bytes]) -> bytes:
