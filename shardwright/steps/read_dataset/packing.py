@@ -177,7 +177,10 @@ def _whole_pieces(blocks: Blocks, length: int, pack: bool) -> Iterator[Pieces]:
         if found.size:
             bins = best_fit(found[2], length) if pack else np.arange(found.shape[1])
             order = np.argsort(bins, kind="stable")
-            yield samples + bins[order], found[0, order], found[1, order], found[2, order]
+            # In chunks, since the caller still holds the last one while the next block is packed.
+            for first, last in chunks(0, len(order)):
+                some = order[first:last]
+                yield samples + bins[some], found[0, some], found[1, some], found[2, some]
             samples += int(bins.max()) + 1
 
 
