@@ -17,7 +17,7 @@ def seen_name(name: str, sample: str) -> str:
 def seen_ranges(begins: Array, ends: Array, times: Array | int, phase: int) -> Array:
     """Sorted records, in which ranges that follow on and were given equally often are joined."""
     kept = np.flatnonzero(begins < ends)
-    kept = kept[np.argsort(begins[kept], kind="stable")]
+    kept = kept[_stable_order(begins[kept])]
     begins, ends, counts = begins[kept], ends[kept], np.broadcast_to(times, len(begins))[kept]
     opens = np.ones(len(kept), bool)
     opens[1:] = (begins[1:] != ends[:-1]) | (counts[1:] != counts[:-1])
@@ -25,3 +25,9 @@ def seen_ranges(begins: Array, ends: Array, times: Array | int, phase: int) -> A
     records["begin"], records["end"] = begins[opens], ends[np.roll(opens, -1)]
     records["times"], records["phase"] = counts[opens], phase
     return records
+
+
+def _stable_order(keys: Array) -> Array:
+    """The unstable sort is several times as fast, and gives the same order unless two keys are equal."""
+    order = np.argsort(keys)
+    return order if np.diff(keys[order]).all() else np.argsort(keys, kind="stable")

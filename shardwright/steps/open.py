@@ -152,10 +152,11 @@ class Open(PassingStep):
         data = list(dict.fromkeys(ref.data for ref in dataset.shards if ref.data not in known))
         files = (file for ref in dataset.shards for file in ref.files if file != ref.data and file not in known)
         others = dict.fromkeys(files)
+        samples = sample_digests(data)  # before the first task, so that forked workers know them too
         content = [
             [[ref.name, ref.label, ref.split, ref.documents, ref.dtype] for ref in dataset.shards],
             context.digests.of_inputs([input_file(file) for file in others]),
-            sample_digests(data),
+            samples,
             dataset.traits.tokenizer and dataset.traits.tokenizer.model_dump(),
             weights_of(dataset),
             # S3 derives an ETag from the content. Elsewhere two files may have the same.
