@@ -93,11 +93,7 @@ class Inputs:
 
     def tenfold(self, corpus: Path) -> Path:
         """The corpus and nine copies with their letters swapped. Plain copies would add nothing to a word cache."""
-        return self._derive(f"{_stem(corpus)}-tenfold.jsonl", lambda: _copies(corpus, [None, *range(9)]))
-
-    def respelled(self, corpus: Path) -> Path:
-        """The first of those nine copies."""
-        return self._derive(f"{_stem(corpus)}-respelled.jsonl", lambda: _copies(corpus, [0]))
+        return self._derive(f"{_stem(corpus)}-tenfold.jsonl", lambda: _with_nine_copies(corpus))
 
     def tokenizer(self, name: str) -> TokenizerFile:
         """A local file, so that no timed run waits for the hub."""
@@ -141,14 +137,11 @@ def _as_parquet(lines: list[bytes]) -> bytes:
     return file.getvalue()
 
 
-def _copies(corpus: Path, seeds: Iterable[int | None]) -> Iterator[bytes]:
-    """With the letters swapped as each seed decides, or for None unchanged."""
+def _with_nine_copies(corpus: Path) -> Iterator[bytes]:
     with corpus.open("rb") as file:
-        for copy in seeds:
+        yield from file
+        for copy in range(9):
             file.seek(0)
-            if copy is None:
-                yield from file
-                continue
             letters = "".join(random.Random(copy).sample(string.ascii_lowercase, 26))
             table = bytes.maketrans(string.ascii_letters.encode(), (letters + letters.upper()).encode())
             for row in map(msgspec.json.decode, file):
