@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from shardwright.cli.options import load_pipeline
+from shardwright.cli.options import file_options, load_pipeline
 from shardwright.cli.text import amount, escaped, say, short_path, show
 
 if TYPE_CHECKING:
@@ -22,10 +22,8 @@ _KINDS = {
 
 
 @click.command()
-@click.argument("file", default="pipeline.yaml")
+@file_options
 @click.option("--yes", is_flag=True, help="Delete what is listed.")
-@click.option("--set", "assignments", metavar="KEY=VALUE", multiple=True, help="Override a variable. Repeatable.")
-@click.option("--output", metavar="DIR", help="Use this folder instead of the file's `output`.")
 @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 def command(file: str, yes: bool, assignments: tuple[str, ...], output: str | None, as_json: bool) -> None:
     """List what no step makes or needs any more, and delete it with --yes.

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
+BARE_DTYPES = ("uint8", "int8", "uint16", "int16", "uint32", "int32", "int64")  # for `--dtype`
 _FILE_OPTIONS = (
     click.argument("file", default="pipeline.yaml"),
     click.option("--set", "assignments", metavar="KEY=VALUE", multiple=True, help="Override a variable. Repeatable."),

@@ -7,12 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from shardwright.cli.options import BARE_DTYPES
 from shardwright.cli.text import counted, escaped, show, wrapped
 
 if TYPE_CHECKING:
     from shardwright.steps.validate.findings import Finding, Report
-
-_DTYPES = ("uint8", "int8", "uint16", "int16", "uint32", "int32", "int64")
 
 
 def _marker(context: click.Context, parameter: click.Parameter, given: str | None) -> bool | int | None:
@@ -37,7 +36,7 @@ def _marker(context: click.Context, parameter: click.Parameter, given: str | Non
 )
 @click.option("--max-tokens", metavar="N", type=click.IntRange(1, 2**31 - 1), help="The most tokens in a sequence.")
 @click.option("--depth", type=click.Choice(["full", "index"]), default="full", help="`index` does not scan the tokens.")
-@click.option("--dtype", type=click.Choice(_DTYPES), help="How IDs are stored, for token files that have no index.")
+@click.option("--dtype", type=click.Choice(BARE_DTYPES), help="How IDs are stored, for token files that have no index.")
 @click.option("--index-file", metavar="FILE", multiple=True, help="An index that is not beside its data. Repeatable.")
 @click.option("--split", metavar="NAME", help="Check only this split.")
 @click.option("--workers", metavar="N", type=click.IntRange(min=1), help="Tasks at once. Default: the usable cores.")

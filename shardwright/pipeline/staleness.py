@@ -56,9 +56,14 @@ def changed_settings(old: Sequence[StepRecord], new: Sequence[StepRecord]) -> It
 
 def _changed_side_files(before: Sequence[Sequence[str]], after: Sequence[Sequence[str]]) -> list[str]:
     old, new = ({(source, name): digest for source, name, digest in files} for files in (before, after))
+    return changed_digests(old, new) or ["the order of its files changed"]
+
+
+def changed_digests(old: Mapping[tuple[Any, str], str], new: Mapping[tuple[Any, str], str]) -> list[str]:
+    """The keys are a file's source and its name."""
     reasons = [f"{key[1]} {'changed' if key in old else 'was added'}" for key in new if old.get(key) != new[key]]
     reasons += [f"{key[1]} was removed" for key in old if key not in new]
-    return list(dict.fromkeys(reasons)) or ["the order of its files changed"]
+    return list(dict.fromkeys(reasons))
 
 
 def _spelt(value: Any) -> str:

@@ -68,9 +68,9 @@ class Open(PassingStep):
         return self
 
     def catalog(self, scope: Scope, strict: bool = True) -> Catalog:
-        index_file = None if self.index_file is None else _anchored(self.index_file, scope.base)
+        index_file = None if self.index_file is None else anchored(self.index_file, scope.base)
         try:
-            catalog = discover(_anchored(self.path, scope.base), index_file, self.dtype, strict, skip=scope.output)
+            catalog = discover(anchored(self.path, scope.base), index_file, self.dtype, strict, skip=scope.output)
         except NotFound as error:
             raise SettingError("path", str(error)) from None
         if self.split is None:
@@ -272,6 +272,6 @@ def _may_be_masked(ref: ShardRef) -> bool:
     return MASK in ref.side
 
 
-def _anchored(paths: str | Path | list[str | Path], base: Path) -> list[str]:
+def anchored(paths: str | Path | list[str | Path], base: Path) -> list[str]:
     listed = map(str, paths if isinstance(paths, list) else [paths])
     return [path if is_url(path) else str(base / Path(path).expanduser()) for path in listed]

@@ -3,14 +3,13 @@
 import click
 
 from shardwright.cli.failures import report
-
-_DTYPES = ("uint8", "int8", "uint16", "int16", "uint32", "int32", "int64")
+from shardwright.cli.options import BARE_DTYPES
 
 
 @click.command()
 @click.argument("a")
 @click.argument("b")
-@click.option("--dtype", type=click.Choice(_DTYPES), help="How IDs are stored, for token files that have no index.")
+@click.option("--dtype", type=click.Choice(BARE_DTYPES), help="How IDs are stored, for token files that have no index.")
 @click.option("--workers", metavar="N", type=click.IntRange(min=1), help="Tasks at once. Default: the usable cores.")
 @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 @click.pass_context

@@ -13,7 +13,6 @@ from shardwright.cli.diff.matching import EXAMPLES, TemporaryJob, match
 from shardwright.cli.inspect.places import FoundCorpus, find, root_of, shown
 from shardwright.core.measure import Measure, Measured
 from shardwright.core.reporter import Reporter
-from shardwright.core.work import Work
 from shardwright.errors import ConfigError
 from shardwright.reading.mixtures.identity import stream_digest
 from shardwright.reading.mixtures.mixture import Mixture
@@ -59,7 +58,8 @@ def compare(a: str, b: str, dtype: str | None, workers: int | None, reporter: Re
             if _is_export(old) or _is_export(new):
                 _compare_exports(comparison, old, new)
             else:
-                _compare_documents(comparison, old, new, Dispatcher(runner, reporter, Path(scratch)), Path(scratch))
+                job = TemporaryJob(Dispatcher(runner, reporter, Path(scratch)), Path(scratch))
+                _compare_documents(comparison, old, new, job)
                 _compare_mixtures(comparison, old, new)
             comparisons.append(comparison)
     return comparisons
@@ -151,16 +151,16 @@ def _compare_exports(comparison: Comparison, old: FoundCorpus | None, new: Found
 
 
 def _compare_documents(
-    comparison: Comparison, old: FoundCorpus | None, new: FoundCorpus | None, work: Work, scratch: Path
+    comparison: Comparison, old: FoundCorpus | None, new: FoundCorpus | None, job: TemporaryJob
 ) -> None:
-    a, b = _measured(old, work), _measured(new, work)
+    a, b = _measured(old, job), _measured(new, job)
     in_a, in_b = (sum(shard.documents for shard in shards) for shards in (a, b))
     added: Sequence[int] = range(in_a, in_a + in_b)[:EXAMPLES]
     removed: Sequence[int] = range(in_a)[:EXAMPLES]
     changed: Sequence[tuple[int, int]] = ()
     comparison.added, comparison.removed = in_b, in_a
     if in_a and in_b:
-        found = match(a, b, TemporaryJob(work, scratch))
+        found = match(a, b, job)
         comparison.same, comparison.changed = found.same, found.changed
         comparison.added, comparison.removed = found.added, found.removed
         added, removed, changed = found.first_added, found.first_removed, found.first_changed
@@ -180,11 +180,7 @@ def _compare_documents(
         comparison.examples += [examples.changed(*map(specimen, pair)) for pair in changed]
 
 
-def _measured(found: FoundCorpus | None, work: Work) -> list[Measured]:
+def _measured(found: FoundCorpus | None, job: TemporaryJob) -> list[Measured]:
     """Split by split, so that the order of documents is that within each."""
     refs = sorted(found.catalog.shards if found else (), key=lambda ref: ref.split)
-    measured = []
-    for shard in work.map(map(Measure, refs)):
-        measured.append(shard)
-        work.progress("reading indexes", len(measured), len(refs), "shards")
-    return measured
+    return job.run_all("reading indexes", list(map(Measure, refs)), "shards")

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from shardwright.pipeline.staleness import changed_datasets, changed_settings
+from shardwright.pipeline.staleness import changed_datasets, changed_digests, changed_settings
 from shardwright.reading.mixtures.mixture import Blend
 from shardwright.reading.refs import TRAIN
 from shardwright.schemas.inputs import INPUTS_FILE, parse_identities
@@ -21,10 +21,7 @@ def differing_settings(old: Manifest, new: Manifest) -> list[str]:
 def differing_inputs(old: Manifest, new: Manifest, old_folder: str, new_folder: str) -> list[str]:
     found = list(changed_datasets(old.inputs, new.inputs))
     if list(old.inputs) == list(new.inputs):
-        before, after = _source_files(old, old_folder), _source_files(new, new_folder)
-        edited = [key for key in after if before.get(key) != after[key]]
-        found += [f"{key[1]} {'changed' if key in before else 'was added'}" for key in edited]
-        found += [f"{key[1]} was removed" for key in before if key not in after]
+        found += changed_digests(_source_files(old, old_folder), _source_files(new, new_folder))
     return list(dict.fromkeys(found))
 
 

@@ -9,14 +9,13 @@ from typing import TYPE_CHECKING
 
 import click
 
+from shardwright.cli.options import BARE_DTYPES
 from shardwright.cli.text import say, short_path, show
 
 if TYPE_CHECKING:
     from shardwright.cli.inspect.facts import Facts
     from shardwright.cli.show.decoder import Decoder
     from shardwright.schemas.manifest import TokenizerRecord
-
-_DTYPES = ("uint8", "int8", "uint16", "int16", "uint32", "int32", "int64")
 
 
 def _page_file(context: click.Context, parameter: click.Parameter, file: Path | None) -> Path | None:
@@ -43,7 +42,7 @@ def _page_file(context: click.Context, parameter: click.Parameter, file: Path | 
     "--samples", metavar="N", type=click.IntRange(0, 100), default=3, help="Documents on the page. Default: 3."
 )
 @click.option("--tokenizer", metavar="NAME", help="A hub name, folder or file, if the corpus records none.")
-@click.option("--dtype", type=click.Choice(_DTYPES), help="How IDs are stored, for token files that have no index.")
+@click.option("--dtype", type=click.Choice(BARE_DTYPES), help="How IDs are stored, for token files that have no index.")
 @click.option("--index-file", metavar="FILE", help="An index that is not beside its data.")
 @click.option("--workers", metavar="N", type=click.IntRange(min=1), help="Tasks at once. Default: the usable cores.")
 def command(

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-_DTYPES = ("uint8", "int8", "uint16", "int16", "uint32", "int32", "int64")
+from shardwright.cli.options import BARE_DTYPES
 
 
 def _token_ids(context: click.Context, parameter: click.Parameter, given: str | None) -> list[int] | None:
@@ -27,7 +27,7 @@ def _token_ids(context: click.Context, parameter: click.Parameter, given: str | 
 )
 @click.option("--split", metavar="NAME", help="Search only this split.")
 @click.option("--tokenizer", metavar="NAME", help="A hub name, folder or file. Default: the corpus's own.")
-@click.option("--dtype", type=click.Choice(_DTYPES), help="How IDs are stored, for token files that have no index.")
+@click.option("--dtype", type=click.Choice(BARE_DTYPES), help="How IDs are stored, for token files that have no index.")
 @click.option("--index-file", metavar="FILE", multiple=True, help="An index that is not beside its data. Repeatable.")
 @click.option("--workers", metavar="N", type=click.IntRange(min=1), help="Tasks at once. Default: the usable cores.")
 @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")

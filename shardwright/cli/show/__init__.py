@@ -7,12 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from shardwright.cli.options import BARE_DTYPES
 from shardwright.cli.text import show
 
 if TYPE_CHECKING:
     from shardwright.cli.show.exhibits import Exhibit
-
-_DTYPES = ("uint8", "int8", "uint16", "int16", "uint32", "int32", "int64")
 
 
 @click.command()
@@ -34,7 +33,7 @@ _DTYPES = ("uint8", "int8", "uint16", "int16", "uint32", "int32", "int64")
     default=100_000,
     help="The most to show of a document. Default: 100000.",
 )
-@click.option("--dtype", type=click.Choice(_DTYPES), help="How IDs are stored, for token files that have no index.")
+@click.option("--dtype", type=click.Choice(BARE_DTYPES), help="How IDs are stored, for token files that have no index.")
 @click.option("--index-file", metavar="FILE", multiple=True, help="An index that is not beside its data. Repeatable.")
 @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 def command(

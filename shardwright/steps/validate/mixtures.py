@@ -6,7 +6,6 @@ import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 
 import yaml
 
@@ -14,7 +13,7 @@ from shardwright.core.step import Scope
 from shardwright.errors import DataError, Error, SettingError
 from shardwright.reading.manifests import MANIFEST, UNFINISHED, file_faults, read_manifest, refuse_unfinished
 from shardwright.reading.mixtures.mixture import Mixture
-from shardwright.steps.open import Open
+from shardwright.steps.open import Open, anchored
 from shardwright.steps.validate.corpus import Corpus, Subject
 from shardwright.steps.validate.findings import Finding
 from shardwright.storage import remote
@@ -28,8 +27,7 @@ _RELOCATE = "Run `shardwright relocate` on the build"
 def corpus_with_mixtures(opening: Open, scope: Scope) -> tuple[Corpus, list[Mixture]]:
     """All that the paths name, and the mixtures among it, which `opening` itself would refuse or pass over."""
     corpus, split = Corpus(), opening.split
-    paths = opening.path if isinstance(opening.path, list) else [opening.path]
-    places = [locate(str(path) if is_url(str(path)) else scope.base / Path(path).expanduser()) for path in paths]
+    places = list(map(locate, anchored(opening.path, scope.base)))
     with remote.listings(places):
         found = {place: _mixture_at(place.removesuffix(f"/{MANIFEST}")) for place in places}
         named, others = [*filter(None, found.values())], [place for place in places if not found[place]]

@@ -78,12 +78,13 @@ def count_intact(saved: Iterable[Mapping[str, Saved]], folder: Path) -> int:
 class MakePart(Task[Part]):
     settings: PartSettings
     key: str  # equal keys make equal parts
+    split: str = field(default=TRAIN, kw_only=True)  # that its documents come from; only `train` is divided
 
     @abstractmethod
     def _documents(self, tally: Tally) -> Iterator[Documents]: ...
 
     def _divided(self, documents: Documents) -> Iterable[tuple[str, Documents]]:
-        return self.settings.splitter.divide(documents)
+        return self.settings.splitter.divide(documents) if self.split == TRAIN else [(self.split, documents)]
 
     def _keeps(self, part: Part) -> bool:
         return part.failure is None
@@ -215,10 +216,6 @@ class SplitExtent(MakePart):
     """Divides stored documents among the splits, unless they are held out already."""
 
     documents: Readable
-    split: str = TRAIN
-
-    def _divided(self, documents: Documents) -> Iterable[tuple[str, Documents]]:
-        return super()._divided(documents) if self.split == TRAIN else [(self.split, documents)]
 
     def _documents(self, tally: Tally) -> Iterator[Documents]:
         return self.documents.batches()

@@ -1,7 +1,7 @@
 """Feeds a dataset's documents through stages: custom steps, or `decode` and the steps after it."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -14,7 +14,6 @@ from shardwright.core.step import Stage
 from shardwright.core.stream import through
 from shardwright.core.work import Shared
 from shardwright.errors import DataError
-from shardwright.reading.refs import TRAIN
 from shardwright.schemas.inputs import InputRecord
 from shardwright.writers.shards.attributes.last_pass import LastPass
 from shardwright.writers.shards.attributes.values import Types, Values
@@ -36,7 +35,6 @@ class _Counts(NamedTuple):
 class RunStages(MakePart):
     stages: Shared[Sequence[Stage]]
     documents: CountedExtent
-    split: str
     subject: str
     has_custom_steps: bool
 
@@ -55,9 +53,6 @@ class RunStages(MakePart):
                 raise DataError(f"{batch.origins.labels[failure.file]}{failure.row}: {failure.cause}") from failure
             if result:
                 yield result
-
-    def _divided(self, documents: Documents) -> Iterable[tuple[str, Documents]]:
-        return super()._divided(documents) if self.split == TRAIN else [(self.split, documents)]
 
     def describe(self) -> str:
         return self.subject
@@ -95,9 +90,9 @@ class StagedFeed(ExtentFeed[_Counts]):
                 f"{self._key}-{n}",
                 stages,
                 extent,
-                split,
                 f"part {n + 1} of {total} of {self._name}",
                 self._custom,
+                split=split,
             )
             for n, (split, extent) in list(enumerate(self._cuts))[len(self._receipts) :]
         ]

@@ -57,7 +57,7 @@ class StoredFeed(ExtentFeed[dict[str, Saved]]):
                 yield Increment({split: extent}, self._receipts[-1])
             return
         tasks = [
-            SplitExtent(self._parts, checksum_json([self._name, number]), cut, split)
+            SplitExtent(self._parts, checksum_json([self._name, number]), cut, split=split)
             for number, (split, cut) in missing
         ]
         for task, part in zip(tasks, self._work.map(tasks), strict=True):
